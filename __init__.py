@@ -1,0 +1,1 @@
+"""A graph-mode TensorFlow trainer that accepts or rejects each epoch."""

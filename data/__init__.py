@@ -1,0 +1,1 @@
+"""Readers, splits and demo generators, a package for each recipe."""

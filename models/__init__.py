@@ -1,0 +1,1 @@
+"""Shared layers, and a package for each recipe."""

@@ -1,0 +1,53 @@
+"""Packaging: the repository's root is the package `newbob`."""
+
+from pathlib import Path
+
+from setuptools import setup
+
+ROOT = Path(__file__).parent
+PACKAGES = ["newbob"] + sorted(
+    ".".join(("newbob", *marker.parent.relative_to(ROOT).parts))
+    for top in ("params", "models", "data", "utils")
+    for marker in (ROOT / top).rglob("__init__.py")
+)
+EXTRAS = {
+    "pesq": ["pesq"],
+    "air_quality": ["pandas"],
+    "navigation": ["pandas", "pyulog"],
+    "urban_change": ["rasterio", "scikit-learn", "scipy"],
+    "telescope": ["scikit-learn", "scipy"],
+    "onnx": ["tf2onnx", "onnxruntime"],
+    "tensorboard": ["tensorboard"],
+}
+EXTRAS["all"] = sorted({package for extra in EXTRAS.values() for package in extra})
+EXTRAS["dev"] = ["build", "hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff"]
+
+setup(
+    name="newbob",
+    version="0.1.0",
+    description="A graph-mode TensorFlow trainer that accepts or rejects each epoch",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.11",
+    package_dir={"newbob": "."},
+    packages=PACKAGES,
+    package_data={"newbob.utils.reporting": ["templates/*"]},
+    entry_points={"console_scripts": ["newbob = newbob.main:main"]},
+    install_requires=[
+        "tensorflow>=2.22",
+        "numpy",
+        "tables",
+        "soundfile",
+        "filelock",
+        "jinja2",
+        "matplotlib",
+        "tqdm",
+        # Speech is the flagship, so it works without an extra.
+        "fast_bss_eval",
+        "pystoi",
+        "scipy",
+        "soxr",
+    ],
+    extras_require=EXTRAS,
+)

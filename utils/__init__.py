@@ -1,0 +1,1 @@
+"""The engine. Nothing here knows a recipe."""

@@ -1,0 +1,1 @@
+"""The log, the history, TensorBoard and the report page."""

@@ -1,0 +1,1 @@
+"""The graph, the loop, schedules, optimisers, checkpoints and workers."""
