@@ -1,0 +1,56 @@
+"""Two-dimensional convolutions on [rows, height, width, channels]."""
+
+import tensorflow as tf
+
+from newbob.models.layers.feedforward import Activation, Initializer, weights
+
+tf1 = tf.compat.v1
+
+Size = int | tuple[int, int]
+
+
+def _pair(size: Size) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else size
+
+
+def conv2d(
+    x: tf.Tensor,
+    filters: int,
+    kernel_size: Size,
+    name: str,
+    *,
+    strides: Size = 1,
+    padding: str = "SAME",
+    use_bias: bool = True,
+    activation: Activation | None = None,
+    kernel_initializer: Initializer | None = None,
+) -> tf.Tensor:
+    """A convolution across all channels; `padding` is "SAME" or "VALID"."""
+    with tf1.variable_scope(name):
+        kernel = weights("kernel", [*_pair(kernel_size), x.shape[-1], filters], kernel_initializer)
+        y = tf.nn.conv2d(x, kernel, [1, *_pair(strides), 1], padding)
+        if use_bias:
+            y = tf.nn.bias_add(y, weights("bias", [filters], tf1.zeros_initializer()))
+        return activation(y) if activation else y
+
+
+def depthwise_conv2d(x: tf.Tensor, kernel_size: Size, name: str, *, strides: int = 1) -> tf.Tensor:
+    """One filter for each channel, with "same" padding and no bias."""
+    with tf1.variable_scope(name):
+        kernel = weights("kernel", [*_pair(kernel_size), x.shape[-1], 1])
+        return tf.nn.depthwise_conv2d(x, kernel, [1, strides, strides, 1], "SAME")
+
+
+def separable_conv2d(
+    x: tf.Tensor,
+    filters: int,
+    kernel_size: Size,
+    name: str,
+    *,
+    strides: int = 1,
+    between: Activation | None = None,
+) -> tf.Tensor:
+    """A depthwise convolution, `between`, then a 1×1 convolution; neither has a bias."""
+    with tf1.variable_scope(name):
+        x = depthwise_conv2d(x, kernel_size, "depthwise", strides=strides)
+        return conv2d(between(x) if between else x, filters, 1, "pointwise", use_bias=False)
