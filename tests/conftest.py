@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from newbob.utils.runtime import configure_tensorflow
+
+configure_tensorflow()
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(scope="session")
+def root():
+    """The checkout."""
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real data, with a subfolder for each recipe."""
+    folder = os.environ.get("NEWBOB_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs real data: set NEWBOB_DATA to its folder")
+    return Path(folder)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs the command line in this process, from an empty folder."""
+    from newbob.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0, **settings):
+        words = [str(argument) for argument in arguments]
+        for name, value in settings.items():
+            words += ["--set", f"{name}={value}"]
+        capsys.readouterr()
+        result = Result(main(words), *capsys.readouterr())
+        assert result.status == status, result.out + result.err
+        return result
+
+    return run

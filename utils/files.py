@@ -1,0 +1,119 @@
+"""Finding users' files, and writing ours all or nothing."""
+
+import json
+import math
+import os
+import shutil
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from newbob.utils.errors import UserError
+
+PARTIAL = ".partial"
+
+
+def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
+    """Files below `root` that end in one of the lower-case `suffixes`, sorted.
+
+    Case is ignored, links are followed, and hidden files and folders are passed over.
+    """
+    if root.is_file():
+        return [root]
+    if not root.is_dir():
+        raise UserError(f"{root} does not exist. Check the path.")
+    found = []
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        here = Path(folder)
+        ancestors = {path.resolve() for path in (here, *here.parents)}  # links can form a loop
+        subfolders[:] = [
+            name
+            for name in subfolders
+            if not name.startswith((".", "__MACOSX")) and (here / name).resolve() not in ancestors
+        ]
+        found += [
+            here / name
+            for name in names
+            if not name.startswith(".") and name.lower().endswith(tuple(suffixes))
+        ]
+    return sorted(found)
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A temporary path to write to, which replaces `path` only if the block succeeds."""
+    partial = path.with_name(f".{os.getpid()}-{path.name[-60:]}{PARTIAL}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            _sync(partial)
+            os.replace(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {path}: {error.strerror or error}. Free some space or choose a "
+            "writable place, then run the command again."
+        ) from error
+    if os.name == "posix":
+        _sync(path.parent)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace `path` with `text` in UTF-8, all or nothing. Equal content is left untouched."""
+    content = text.encode("utf-8", "backslashreplace")
+    if not (path.is_file() and path.read_bytes() == content):
+        with atomic_path(path) as partial:
+            partial.write_bytes(content)
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Write strict JSON, all or nothing. Numbers that are not finite become null."""
+    write_text(path, json.dumps(_plain(value), indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    """The content of a JSON file that we wrote."""
+    try:
+        return json.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read {path} ({error}). Restore it from a copy.") from error
+
+
+def build_once(folder: Path, build: Callable[[Path], object]) -> Path:
+    """Have `build` fill `folder` unless it exists. It appears whole or not at all.
+
+    Put whatever the content depends on into the folder's name. Safe between processes.
+    """
+    if not folder.is_dir():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f".{folder.name}.lock")):
+            if not folder.is_dir():
+                partial = folder.with_name(f".{folder.name}{PARTIAL}")
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir()
+                build(partial)
+                partial.rename(folder)
+    return folder
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,179 @@
+"""Declaring a setting, and checking a value against its declaration."""
+
+import dataclasses
+import functools
+import math
+import numbers
+import operator
+import os
+import types
+import typing
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from newbob.utils.errors import UserError, did_you_mean
+
+_BOUNDS = {
+    "minimum": (operator.ge, "at least"),
+    "maximum": (operator.le, "at most"),
+    "above": (operator.gt, "above"),
+    "below": (operator.lt, "below"),
+}
+_TYPE_NAMES = {
+    int: "a whole number",
+    float: "a finite number",
+    bool: "True or False",
+    str: "text",
+    type: "a class",
+    type(None): "None",
+}
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What `setting` records beside a default."""
+
+    meaning: str = ""
+    path: bool = False
+    free: bool = False
+    bounds: tuple[tuple[str, float], ...] = ()
+    annotation: Any = Any
+
+
+def setting(
+    default: Any, meaning: str, *, path: bool = False, free: bool = False, **bounds: float
+) -> Any:
+    """Declare a dataclass field as a setting.
+
+    `bounds` are any of `minimum`, `maximum`, `above` and `below`, and hold for each number in a
+    tuple too. A `path` (or a tuple or dict of them) is made absolute. A `free` setting cannot
+    change the trained weights, so it may be edited between the restarts of a run.
+    """
+    if unknown := bounds.keys() - _BOUNDS.keys():
+        raise TypeError(f"setting() does not take {sorted(unknown)}")
+    metadata = {"newbob": Declaration(meaning, path, free, tuple(bounds.items()))}
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@functools.cache
+def declarations(cls: type) -> dict[str, Declaration]:
+    """Every setting of `cls`. A subclass that only changes a default inherits the rest."""
+    declared = {
+        field.name: field.metadata["newbob"]
+        for base in reversed(cls.__mro__)
+        for field in vars(base).get("__dataclass_fields__", {}).values()
+        if "newbob" in field.metadata
+    }
+    hints = typing.get_type_hints(cls)
+    return {
+        field.name: dataclasses.replace(
+            declared.get(field.name, Declaration()), annotation=hints[field.name]
+        )
+        for field in dataclasses.fields(cls)
+    }
+
+
+def defaults(cls: type) -> dict[str, Any]:
+    """The default of every setting of `cls`."""
+    return {
+        field.name: field.default
+        if field.default_factory is dataclasses.MISSING
+        else field.default_factory()
+        for field in dataclasses.fields(cls)
+    }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A frozen dataclass that refuses unknown names, wrong types and values out of range."""
+
+    def __new__(cls, *_: Any, **values: Any) -> Any:
+        if vars(cls).get("__annotations__") and "__dataclass_fields__" not in vars(cls):
+            raise UserError(f"Put @dataclass(frozen=True) above the class {cls.__name__}.")
+        known = declarations(cls)
+        for name in values:
+            if name not in known:
+                hint = did_you_mean(name, known) or " --show-params lists them all."
+                raise UserError(f"{cls.__name__} has no setting '{name}'.{hint}")
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        for name, declaration in declarations(type(self)).items():
+            object.__setattr__(self, name, _checked(name, getattr(self, name), declaration))
+        self.check()
+
+    def check(self) -> None:
+        """Raise `UserError` for settings that contradict each other. Overrides call super()."""
+
+
+def describe_type(annotation: Any) -> str:
+    """An annotation in words, as in 'a whole number or None'."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (typing.Union, types.UnionType):
+        return " or ".join(map(describe_type, arguments))
+    if origin is Literal:
+        return "one of " + ", ".join(map(repr, arguments))
+    if origin is tuple and arguments[-1] is ...:
+        return f"a tuple, each item {describe_type(arguments[0])}"
+    if origin is tuple:
+        return f"a tuple ({', '.join(map(describe_type, arguments))})"
+    if origin is dict:
+        return f"a dict, each value {describe_type(arguments[1])}"
+    kind = origin or annotation
+    return _TYPE_NAMES.get(kind, f"a {getattr(kind, '__name__', kind)}")
+
+
+def _checked(name: str, value: Any, declaration: Declaration) -> Any:
+    try:
+        return _convert(name, value, declaration.annotation, declaration)
+    except TypeError:
+        wanted = describe_type(declaration.annotation)
+        raise UserError(f"The setting {name} must be {wanted}, not {value!r}.") from None
+
+
+def _convert(name: str, value: Any, annotation: Any, declaration: Declaration) -> Any:
+    """`value` as exactly the annotated type (lists become tuples); TypeError if it is not one."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    convert = functools.partial(_convert, name, declaration=declaration)
+    if annotation is Any:
+        return value
+    if origin in (typing.Union, types.UnionType):
+        for option in arguments:
+            try:
+                return convert(value, option)
+            except TypeError:
+                continue
+    elif origin is Literal:
+        if value in arguments:
+            return value
+    elif origin is tuple:
+        if isinstance(value, tuple | list | range):
+            kinds = arguments[:1] * len(value) if arguments[-1] is ... else arguments
+            if len(kinds) == len(value):
+                return tuple(map(convert, value, kinds))
+    elif origin is dict:
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            return {key: convert(item, arguments[1]) for key, item in value.items()}
+    elif annotation in (int, float):
+        kind = numbers.Integral if annotation is int else numbers.Real
+        if isinstance(value, kind) and not isinstance(value, bool) and math.isfinite(value):
+            return _within_bounds(name, annotation(value), declaration)
+    elif annotation is str and declaration.path:
+        if os.fspath(value) == "":
+            raise UserError(f"The setting {name} is empty. Give it a path, or leave it out.")
+        return os.path.abspath(os.path.expanduser(value))
+    elif isinstance(value, origin or annotation):
+        return value
+    elif isinstance(value, dict) and dataclasses.is_dataclass(annotation):
+        return typing.cast(Any, annotation)(**value)
+    raise TypeError
+
+
+def _within_bounds(name: str, value: float, declaration: Declaration) -> float:
+    for kind, bound in declaration.bounds:
+        holds, words = _BOUNDS[kind]
+        if not holds(value, bound):
+            raise UserError(f"The setting {name} must be {words} {bound}, not {value}.")
+    return value

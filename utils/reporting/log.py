@@ -1,0 +1,96 @@
+"""The terminal, train.log and progress bars."""
+
+import logging
+import logging.handlers
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+from tqdm import tqdm
+
+log = logging.getLogger("newbob")
+
+
+def _line(record: logging.LogRecord) -> str:
+    prefix = f"{record.levelname.capitalize()}: " if record.levelno >= logging.WARNING else ""
+    return prefix + record.getMessage()
+
+
+class _Terminal(logging.Handler):
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__()
+        self.stream = stream
+
+    def emit(self, record: logging.LogRecord) -> None:
+        stream = sys.stderr if record.levelno >= logging.WARNING else self.stream
+        with suppress(OSError):  # a closed terminal must not end training
+            encoding = stream.encoding or "utf-8"
+            tqdm.write(_line(record).encode(encoding, "backslashreplace").decode(encoding), stream)
+            stream.flush()
+
+
+class LogFile(logging.Handler):
+    """Holds lines back until `open`, so that a refused command leaves the run folder alone."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._path: Path | None = None
+        self._lines: list[str] = []
+
+    def open(self, path: Path) -> None:
+        """Append to `path`, starting with the lines so far."""
+        self._path = path
+        self.flush()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._lines.append(_line(record) + "\n")
+        self.flush()
+
+    def flush(self) -> None:
+        if self._path and self._lines:
+            with (
+                suppress(OSError),  # on a full disk, the next save reports the cause
+                self._path.open("a", encoding="utf-8", errors="backslashreplace") as file,
+            ):
+                file.writelines(self._lines)
+                self._lines.clear()
+
+
+@contextmanager
+def logging_to(handler: logging.Handler) -> Iterator[None]:
+    """Send the log to `handler` within the block."""
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+
+
+@contextmanager
+def terminal_log(stream: TextIO) -> Iterator[None]:
+    """Show the log on `stream`, and warnings and errors on standard error."""
+    log.propagate = False
+    try:
+        with logging_to(_Terminal(stream)):
+            yield
+    finally:
+        log.propagate = True
+
+
+def progress(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
+    """A bar with rate and time left, shown on a terminal only."""
+    options.setdefault("disable", None)
+    return tqdm(items, desc=description, leave=False, dynamic_ncols=True, **options)
+
+
+def format_table(rows: Sequence[Sequence[Any]]) -> str:
+    """Rows as aligned columns of text."""
+    cells = [
+        [f"{v:.4g}" if isinstance(v, float) else "-" if v is None else str(v) for v in row]
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -1,0 +1,133 @@
+"""What a model class gives the engine."""
+
+from __future__ import annotations
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+import tensorflow as tf
+
+from newbob.utils.errors import UserError
+from newbob.utils.params import Params
+from newbob.utils.params.base import OptimizerName
+from newbob.utils.source import Batch, Corpus
+
+if TYPE_CHECKING:
+    from newbob.utils.inference.job import InferenceJob
+
+Tensors = Mapping[str, tf.Tensor]
+Facts = Mapping[str, Any]
+
+
+class Mode(enum.Enum):
+    """The graph that a model is built for."""
+
+    TRAIN = "train"
+    VALIDATION = "validation"
+    INFER = "infer"
+
+
+@dataclass(frozen=True)
+class Loss:
+    """One objective, with an optimiser and a learning rate of its own."""
+
+    #: One value an example [B], or a scalar that stands for each example of the batch.
+    value: tf.Tensor
+    #: The variable scope that it updates; None for every trainable variable.
+    scope: str | None = None
+    #: These two replace the settings of the same name.
+    learning_rate: float | None = None
+    optimizer: OptimizerName | None = None
+    #: Whether the gradient is that of the batch's mean or its sum. Logs always show the mean.
+    reduction: Literal["mean", "sum"] = "mean"
+    #: A scalar regulariser, which is trained on but not logged or validated.
+    penalty: tf.Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What `Model.build` returns. Inference needs only `predictions`."""
+
+    losses: Mapping[str, Loss] = field(default_factory=dict)
+    #: [B] or scalar, averaged over an epoch's examples.
+    metrics: Tensors = field(default_factory=dict)
+    predictions: Tensors = field(default_factory=dict)
+    #: Validation metrics computed in Python: fetched predictions -> {name: [B]}, NaN left out.
+    scorer: Callable[[Batch], Batch] | None = None
+    #: [B]; each step's rate is divided by its mean over the step's examples.
+    rate_divisor: tf.Tensor | None = None
+    #: Images [count, height, width, 1 or 3] for TensorBoard.
+    pictures: Tensors = field(default_factory=dict)
+    #: Vectors [B, size] and their labels [B] for TensorBoard's projector.
+    embedding: tuple[tf.Tensor, tf.Tensor] | None = None
+
+
+class Model(ABC):
+    """A network together with its data and its inference.
+
+    `build` runs once for each mode. It makes variables with `tf.compat.v1.get_variable`, so the
+    training and validation models share them.
+    """
+
+    #: The settings class that this model needs.
+    params_class: ClassVar[type[Params]] = Params
+
+    def __init__(self, params: Any, facts: Facts, mode: Mode, portable: bool = False) -> None:
+        self.params = params
+        self.facts = facts
+        self.mode = mode
+        self.training = mode is Mode.TRAIN
+        #: Set for export: use no XLA, and only operations that convert to ONNX.
+        self.portable = portable
+
+    @classmethod
+    @abstractmethod
+    def load_data(cls, params: Any, cache: Path) -> Corpus:
+        """Check and index the data. Whatever can be made again goes into the folder `cache`."""
+
+    @abstractmethod
+    def build(self, batch: Tensors) -> Outputs:
+        """Add the network to the default graph.
+
+        `batch` holds a source's fields or, at inference, the placeholders of `inputs`. In training
+        it also holds `seeds`, int64 [B], for dropout: pass on `batch.get("seeds")`.
+        """
+
+    @abstractmethod
+    def inputs(self) -> Mapping[str, tf.TensorSpec]:
+        """The placeholders of the inference graph, in the data's own units."""
+
+    def example_inputs(self) -> list[Batch]:
+        """Plausible feeds of several sizes, on which an export is compared with our inference."""
+        rng = np.random.default_rng(0)
+        return [
+            {
+                name: rng.uniform(0, 1, [size if n is None else n for n in spec.shape]).astype(
+                    spec.dtype.as_numpy_dtype
+                )
+                for name, spec in self.inputs().items()
+            }
+            for size in (1, 5)
+        ]
+
+    @classmethod
+    def infer(cls, job: InferenceJob) -> None:
+        """Serve --infer: on `job.inputs` or, if there are none, on the run's test data."""
+        raise UserError(
+            f"{cls.__name__} has no infer(job) method. Add one, or predict with newbob.load()."
+        )
+
+    @classmethod
+    def streaming(cls, params: Any) -> type[Model] | None:
+        """A model over the same variables that takes and returns its state, if this one is causal."""
+        return None
+
+    @classmethod
+    def history_files(cls, history: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+        """Further JSON files for the run folder, {name: content}, from the rows of history.csv."""
+        return {}

@@ -1,0 +1,49 @@
+"""Opening sessions, and moving values in and out of their variables."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from newbob.utils.errors import UserError
+
+
+def session_config(threads: int | None = None) -> tf.compat.v1.ConfigProto:
+    """The options of every session."""
+    config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+    config.intra_op_parallelism_threads = config.inter_op_parallelism_threads = threads or 0
+    config.gpu_options.allow_growth = True
+    # This pass merges sums into AddN, whose order of addition depends on thread timing.
+    rewrites = config.graph_options.rewrite_options
+    rewrites.arithmetic_optimization = rewrites.OFF
+    return config
+
+
+def open_session(graph: tf.Graph, threads: int | None = None) -> tf.compat.v1.Session:
+    """A session in this process."""
+    return tf.compat.v1.Session(graph=graph, config=session_config(threads))
+
+
+def placement(device: str | None) -> contextlib.AbstractContextManager[Any]:
+    """Place operations on `device`, such as 'cpu' or 'gpu:1'; None leaves it to TensorFlow."""
+    if device is None:
+        return contextlib.nullcontext()
+    kind, _, index = device.upper().removeprefix("/").removeprefix("DEVICE:").partition(":")
+    name = f"{kind}:{index or 0}"
+    present = [each.name.split(":", 1)[1] for each in tf.config.list_physical_devices()]
+    if name not in present:
+        raise UserError(f"There is no device '{device}'. Set device to one of {present}, or None.")
+    return tf.device(f"/device:{name}")
+
+
+def assign(
+    session: tf.compat.v1.Session,
+    variables: Mapping[str, tf.Variable],
+    values: Mapping[str, np.ndarray],
+) -> None:
+    """Set `variables` by feeding their initialisers, which works in a finalized graph."""
+    # A session can adopt a fed array's memory and update it in place, so feed copies.
+    feed = {each.initializer.inputs[1]: values[name].copy() for name, each in variables.items()}
+    session.run([each.initializer for each in variables.values()], feed)
