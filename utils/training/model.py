@@ -124,7 +124,7 @@ class Model(ABC):
 
     @classmethod
     def streaming(cls, params: Any) -> type[Model] | None:
-        """A model over the same variables that takes and returns its state, if this one is causal."""
+        """If this model is causal: one over the same variables that takes and returns its state."""
         return None
 
     @classmethod
