@@ -40,6 +40,7 @@ setup(
         "tables",
         "soundfile",
         "filelock",
+        "google-crc32c",
         "jinja2",
         "matplotlib",
         "tqdm",

@@ -1,0 +1,1 @@
+"""Speech data: recordings, splits, mixtures, prepared corpora and the demo synthesiser."""

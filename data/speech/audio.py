@@ -1,0 +1,187 @@
+"""Reading audio files, and refusing broken ones by name."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+import soxr
+
+from newbob.utils.errors import UserError
+
+AUDIO_SUFFIXES = frozenset(
+    {".wav", ".wave", ".bwf", ".w64", ".rf64", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".mp2"}
+    | {".aif", ".aiff", ".aifc", ".au", ".snd", ".caf", ".sph", ".nist", ".voc", ".ircam", ".sf"}
+    | {".avr", ".paf", ".pvf", ".svx", ".8svx", ".sd2", ".sds", ".wve", ".xi"}
+)
+MAX_CHANNELS = 64
+MIN_RATE = 1000
+MAX_RATE = 768_000
+MAX_HOURS = 48
+# Float files may hold samples on the scale of 32-bit integers, but nothing larger is sound.
+MAX_SAMPLE = 2.0**32
+
+_BLOCK_FRAMES = 2**16
+_UNKNOWN_FRAMES = 2**63 - 1
+# libsndfile mends a header that promises more than the file holds, and only notes it in its log.
+_MENDED_SIZE = re.compile(
+    r"^ *(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)", re.M
+)
+# What sox, arecord and ffmpeg write as the size when they stream and cannot know it.
+_STREAMED_SIZES = (
+    range(0x7EFF0000, 0x7F001000),
+    range(0x7FFF0000, 0x80001000),
+    range(0xFFFF0000, 2**32),
+)
+
+
+class AudioInfo(NamedTuple):
+    """What a file holds. `format` and `subtype` are soundfile's names."""
+
+    rate: int
+    channels: int
+    frames: int
+    format: str
+    subtype: str
+
+
+def probe(path: Path) -> AudioInfo:
+    """Describe an audio file. Empty, truncated and oversized files are refused."""
+    with _opened(path) as file:
+        info = AudioInfo(file.samplerate, file.channels, file.frames, file.format, file.subtype)
+        header_log = file.extra_info
+    if info.frames == _UNKNOWN_FRAMES or info.format == "MP3":  # an MP3's length can be a guess
+        counted = sum(len(block) for block in _decode(path, _BLOCK_FRAMES))
+        truncated = info.format == "MP3" and counted < 0.99 * info.frames and _states_length(path)
+        info = info._replace(frames=counted)
+    else:
+        truncated = _promises_more(header_log) or _ends_early(path, info)
+    if truncated:
+        raise _truncated(path)
+    if info.frames == 0:
+        raise UserError(f"{path} has no samples, by its header. Export it again, or remove it.")
+    if info.frames > MAX_HOURS * 3600 * info.rate:
+        raise UserError(f"{path} is longer than the limit of {MAX_HOURS} hours. Cut it into parts.")
+    return info
+
+
+def read_blocks(path: Path, block_frames: int = _BLOCK_FRAMES) -> Iterator[np.ndarray]:
+    """The whole file as float32 blocks [frames, channels], at its own rate."""
+    missing = probe(path).frames
+    for block in _decode(path, block_frames):
+        if not np.abs(block).max() <= MAX_SAMPLE:
+            raise UserError(
+                f"{path} has samples that are NaN, infinite or huge. Export it again, or remove it."
+            )
+        missing -= len(block)
+        yield block
+    if missing > 0:
+        raise _truncated(path)
+
+
+def read_mono(path: Path, rate: int, start: int = 0, stop: int | None = None) -> np.ndarray:
+    """The mean of the channels at `rate`, as float32. `start` and `stop` count samples at `rate`.
+
+    A part equals the same slice of the whole, and nothing after `stop` is decoded.
+    """
+    parts, position = [], 0
+    for block in _mono_blocks(path, rate):
+        end = None if stop is None else stop - position
+        parts.append(block[max(start - position, 0) : end].copy())
+        position += len(block)
+        if stop is not None and position >= stop:
+            break
+    return np.concatenate(parts)
+
+
+def _mono_blocks(path: Path, rate: int) -> Iterator[np.ndarray]:
+    with _opened(path) as file:
+        own_rate = file.samplerate
+    blocks = (block.mean(axis=1) for block in read_blocks(path))
+    if own_rate == rate:
+        yield from blocks
+    else:
+        resampler = soxr.ResampleStream(own_rate, rate, 1)
+        yield from map(resampler.resample_chunk, blocks)
+        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+class _Stream(soundfile.SoundFile):
+    """soundfile seeks after each read, which fails on a streamed FLAC and disturbs an MP3."""
+
+    def seekable(self) -> bool:
+        return False
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
+    try:
+        with open(path, "rb") as raw:
+            if not raw.read(1):
+                raise UserError(f"{path} is empty. Copy it again, or remove it.")
+        # As bytes, a name that is not valid UTF-8 opens too.
+        with _Stream(os.fsencode(path) if os.name == "posix" else path) as file:
+            if file.channels > MAX_CHANNELS or not MIN_RATE <= file.samplerate <= MAX_RATE:
+                raise UserError(
+                    f"{path} has {file.channels} channel(s) at {file.samplerate} Hz. The limits "
+                    f"are {MAX_CHANNELS} channels and {MIN_RATE} to {MAX_RATE} Hz. Convert it."
+                )
+            yield file
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: a headerless .raw file
+        raise UserError(
+            f"{path} is damaged, or is not audio that libsndfile reads. Convert it to WAV or "
+            "FLAC, or remove it."
+        ) from error
+
+
+def _decode(path: Path, block_frames: int) -> Iterator[np.ndarray]:
+    with _opened(path) as file:
+        while len(block := file.read(block_frames, dtype="float32", always_2d=True)):
+            yield block
+
+
+def _promises_more(header_log: str) -> bool:
+    for match in _MENDED_SIZE.finditer(header_log):
+        promised, present = map(int, match.groups())
+        streamed = promised >= 2**62 or any(promised in sizes for sizes in _STREAMED_SIZES)
+        if promised > present + 1 and not streamed:  # writers differ over one byte of padding
+            return True
+    return False
+
+
+def _ends_early(path: Path, info: AudioInfo) -> bool:
+    """Truncation in the formats whose headers libsndfile does not compare with the file."""
+    if info.format == "FLAC":
+        try:
+            with _opened(path) as file:
+                file.seek(max(info.frames - 1, 0))
+        except UserError:
+            return True
+    elif info.format == "NIST":
+        with open(path, "rb") as raw:
+            promised = re.search(rb"sample_count -i (\d+)", raw.read(1024))
+        return promised is not None and int(promised[1]) > info.frames * info.channels
+    elif info.format == "OGG":
+        # Voice messages often lack the end-of-stream mark, so ask only for a whole last page.
+        with open(path, "rb") as raw:
+            raw.seek(max(os.path.getsize(path) - 2**16, 0))
+            tail = raw.read()
+        page = tail[tail.rfind(b"OggS\0") :]
+        return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+    return False
+
+
+def _states_length(path: Path) -> bool:
+    """Whether an MP3 has the optional first frame that counts the others."""
+    with open(path, "rb") as raw:
+        return re.search(rb"\0{8}(Xing|Info)\0\0\0", raw.read(2**20)) is not None
+
+
+def _truncated(path: Path) -> UserError:
+    return UserError(f"{path} is truncated. Copy or export it again, or remove it.")
