@@ -4,8 +4,10 @@ from newbob.models.layers.convolution import conv2d, depthwise_conv2d, separable
 from newbob.models.layers.dropout import dropout
 from newbob.models.layers.feedforward import dense, prelu
 from newbob.models.layers.normalization import batch_norm, layer_norm
+from newbob.models.layers.recurrence import RecurrentOutput, recurrent
 
 __all__ = [
+    "RecurrentOutput",
     "batch_norm",
     "conv2d",
     "dense",
@@ -13,5 +15,6 @@ __all__ = [
     "dropout",
     "layer_norm",
     "prelu",
+    "recurrent",
     "separable_conv2d",
 ]

@@ -13,6 +13,12 @@ def _pair(size: Size) -> tuple[int, int]:
     return (size, size) if isinstance(size, int) else size
 
 
+def _as_inferred(y: tf.Tensor) -> tf.Tensor:
+    """Restore the shape of a convolution: given zero rows, oneDNN returns that of the input."""
+    shape = tf.shape(y)
+    return tf.reshape(y, [size or shape[axis] for axis, size in enumerate(y.shape)])
+
+
 def conv2d(
     x: tf.Tensor,
     filters: int,
@@ -28,7 +34,7 @@ def conv2d(
     """A convolution across all channels; `padding` is "SAME" or "VALID"."""
     with tf1.variable_scope(name):
         kernel = weights("kernel", [*_pair(kernel_size), x.shape[-1], filters], kernel_initializer)
-        y = tf.nn.conv2d(x, kernel, [1, *_pair(strides), 1], padding)
+        y = _as_inferred(tf.nn.conv2d(x, kernel, [1, *_pair(strides), 1], padding))
         if use_bias:
             y = tf.nn.bias_add(y, weights("bias", [filters], tf1.zeros_initializer()))
         return activation(y) if activation else y
@@ -38,7 +44,7 @@ def depthwise_conv2d(x: tf.Tensor, kernel_size: Size, name: str, *, strides: int
     """One filter for each channel, with "same" padding and no bias."""
     with tf1.variable_scope(name):
         kernel = weights("kernel", [*_pair(kernel_size), x.shape[-1], 1])
-        return tf.nn.depthwise_conv2d(x, kernel, [1, strides, strides, 1], "SAME")
+        return _as_inferred(tf.nn.depthwise_conv2d(x, kernel, [1, strides, strides, 1], "SAME"))
 
 
 def separable_conv2d(

@@ -1,0 +1,57 @@
+"""Cutting a batch of sequences into blocks of a few fixed shapes, since XLA compiles per shape."""
+
+import tensorflow as tf
+
+# The shapes of a block. A batch takes the first that holds its rows, or several tiles of the last.
+_ROWS = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64)
+_STEPS = (128, 64, 64, 32, 32, 32, 16, 16, 12, 8)
+
+
+class Blocks:
+    """The blocks [steps, rows] that cover a batch [B, T], for one direction.
+
+    Block `tile * per_tile + n` holds the nth run of steps of that tile of rows. Going backwards,
+    each sequence starts at its own last frame, so that padding always comes last.
+    """
+
+    def __init__(self, lengths: tf.Tensor, frames: tf.Tensor, backwards: bool) -> None:
+        self._batch, self._frames, self._backwards = tf.size(lengths), frames, backwards
+        choice = tf.reduce_sum(tf.cast(self._batch > _ROWS[:-1], tf.int32))
+        self.rows, self.steps = tf.gather(_ROWS, choice), tf.gather(_STEPS, choice)
+        self.tiles = tf.maximum(-(-self._batch // self.rows), 1)
+        self.per_tile = tf.maximum(-(-frames // self.steps), 1)
+        self.count = self.tiles * self.per_tile
+        self._lengths = self.tile(lengths)
+
+    def tile(self, values: tf.Tensor) -> tf.Tensor:
+        """[B, ...] to [tiles, rows, ...], filled up with zeros."""
+        rest = values.shape.as_list()[1:]
+        padding = [[0, self.tiles * self.rows - self._batch]] + [[0, 0]] * len(rest)
+        return tf.reshape(tf.pad(values, padding), [self.tiles, self.rows, *rest])
+
+    def remaining(self, block: tf.Tensor) -> tf.Tensor:
+        """The steps [rows] that each sequence has left when `block` starts."""
+        return tf.gather(self._lengths, block // self.per_tile) - block % self.per_tile * self.steps
+
+    def read(self, table: tf.Tensor, block: tf.Tensor) -> tf.Tensor:
+        """One block [steps * rows, F] of an `as_table`, with zeros for padding."""
+        tile = block // self.per_tile
+        lengths = tf.gather(self._lengths, tile)
+        steps = (block % self.per_tile * self.steps + tf.range(self.steps))[:, None]
+        frames = lengths - 1 - steps if self._backwards else steps
+        positions = (tile * self.rows + tf.range(self.rows)) * self._frames + frames
+        return tf.gather(table, tf.reshape(tf.where(steps < lengths, positions + 1, 0), [-1]))
+
+    def join(self, blocks: tf.TensorArray) -> tf.Tensor:
+        """All blocks [steps * rows, F] back to [B, T, F]."""
+        sequences, steps = tf.range(self._batch)[:, None], tf.range(self._frames)
+        if self._backwards:
+            lengths = tf.gather(tf.reshape(self._lengths, [-1]), sequences)
+            steps = tf.where(steps < lengths, lengths - 1 - steps, steps)
+        first_steps = sequences // self.rows * self.per_tile * self.steps
+        return tf.gather(blocks.concat(), (first_steps + steps) * self.rows + sequences % self.rows)
+
+
+def as_table(x: tf.Tensor, features: int) -> tf.Tensor:
+    """[B, T, F] to [1 + B * T, F]: a row of zeros, which stands in for padding, then the frames."""
+    return tf.concat([tf.zeros([1, features], x.dtype), tf.reshape(x, [-1, features])], 0)

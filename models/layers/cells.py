@@ -1,0 +1,164 @@
+"""One step of an LSTM or a GRU, and its derivative.
+
+A step receives its input already multiplied by the input kernel. It returns the new state, whose
+last part is the output, and what its derivative needs. The derivative only collects terms:
+`weight_gradients` turns those of many steps, stacked as rows, into one product for each weight.
+"""
+
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from newbob.models.layers.feedforward import Initializer, weights
+
+tf1 = tf.compat.v1
+
+State = tuple[tf.Tensor, ...]
+Tensors = dict[str, tf.Tensor]
+
+
+@dataclass(frozen=True)
+class LSTM:
+    """Long short-term memory with optional peepholes and projection (Sak et al., 2014).
+
+    Gates are in the order input, forget, candidate, output. The state is (cell, output).
+    """
+
+    units: int
+    peepholes: bool
+    projection: int | None
+    forget_bias: float
+
+    @property
+    def state_sizes(self) -> tuple[int, ...]:
+        return self.units, self.projection or self.units
+
+    @property
+    def saved_sizes(self) -> dict[str, int]:
+        return {"sums": 4 * self.units, "before": self.units, "previous": self.state_sizes[-1]}
+
+    def variables(self, features: int, recurrent_initializer: Initializer | None) -> Tensors:
+        width, output = 4 * self.units, self.state_sizes[-1]
+        made = {
+            "kernel": weights("kernel", [features, width]),
+            "recurrent": weights("recurrent", [output, width], recurrent_initializer),
+            "bias": weights("bias", [width], tf1.zeros_initializer()),
+        }
+        if self.peepholes:
+            made["peepholes"] = weights("peepholes", [3, self.units])
+        if self.projection:
+            made["projection"] = weights("projection", [self.units, output])
+        return made
+
+    def _gates(self, w: Tensors, sums: tf.Tensor, before: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        """The four gates and the new cell."""
+        i, f, g, o = tf.split(sums, 4, axis=1)
+        if self.peepholes:
+            i, f = i + w["peepholes"][0] * before, f + w["peepholes"][1] * before
+        i, f, g = tf.sigmoid(i), tf.sigmoid(f + self.forget_bias), tf.tanh(g)
+        cell = f * before + i * g
+        if self.peepholes:
+            o += w["peepholes"][2] * cell
+        return i, f, g, tf.sigmoid(o), cell
+
+    def step(self, w: Tensors, x: tf.Tensor, state: State) -> tuple[State, Tensors]:
+        before, previous = state
+        sums = x + w["bias"] + previous @ w["recurrent"]
+        *_, o, cell = self._gates(w, sums, before)
+        output = o * tf.tanh(cell)
+        if self.projection:
+            output @= w["projection"]
+        return (cell, output), {"sums": sums, "before": before, "previous": previous}
+
+    def step_gradient(self, w: Tensors, saved: Tensors, d_state: State) -> tuple[State, Tensors]:
+        d_cell, d_output = d_state
+        before = saved["before"]
+        i, f, g, o, cell = self._gates(w, saved["sums"], before)
+        squashed = tf.tanh(cell)
+        terms = {}
+        if self.projection:
+            terms.update(d_output=d_output, unprojected=o * squashed)
+            d_output = tf.matmul(d_output, w["projection"], transpose_b=True)
+        d_o = d_output * squashed * o * (1 - o)
+        d_cell += d_output * o * (1 - squashed * squashed)
+        if self.peepholes:
+            d_cell += d_o * w["peepholes"][2]
+        d_i = d_cell * g * i * (1 - i)
+        d_f = d_cell * before * f * (1 - f)
+        d_g = d_cell * i * (1 - g * g)
+        d_before = d_cell * f
+        if self.peepholes:
+            d_before += d_i * w["peepholes"][0] + d_f * w["peepholes"][1]
+            terms["d_peepholes"] = tf.concat([d_i * before, d_f * before, d_o * cell], 1)
+        terms["d_x"] = tf.concat([d_i, d_f, d_g, d_o], 1)
+        return (d_before, tf.matmul(terms["d_x"], w["recurrent"], transpose_b=True)), terms
+
+    def weight_gradients(self, saved: Tensors, terms: Tensors) -> Tensors:
+        gradients = {"recurrent": tf.matmul(saved["previous"], terms["d_x"], transpose_a=True)}
+        if self.peepholes:
+            gradients["peepholes"] = tf.reshape(tf.reduce_sum(terms["d_peepholes"], 0), [3, -1])
+        if self.projection:
+            gradients["projection"] = tf.matmul(
+                terms["unprojected"], terms["d_output"], transpose_a=True
+            )
+        return gradients
+
+
+@dataclass(frozen=True)
+class GRU:
+    """The gated recurrent unit of Cho et al. (2014): the reset gate acts before the matrix.
+
+    Gates are in the order reset, update, candidate. The state is (output,).
+    """
+
+    units: int
+
+    @property
+    def state_sizes(self) -> tuple[int, ...]:
+        return (self.units,)
+
+    @property
+    def saved_sizes(self) -> dict[str, int]:
+        return {"gates": 2 * self.units, "candidate": self.units, "previous": self.units}
+
+    def variables(self, features: int, recurrent_initializer: Initializer | None) -> Tensors:
+        units = self.units
+        return {
+            "kernel": weights("kernel", [features, 3 * units]),
+            "recurrent": weights("recurrent", [units, 2 * units], recurrent_initializer),
+            "candidate": weights("candidate", [units, units], recurrent_initializer),
+            "bias": weights("bias", [3 * units], tf1.zeros_initializer()),
+        }
+
+    def step(self, w: Tensors, x: tf.Tensor, state: State) -> tuple[State, Tensors]:
+        (previous,) = state
+        for_gates, for_candidate = tf.split(x + w["bias"], [2 * self.units, self.units], axis=1)
+        gates = tf.sigmoid(for_gates + previous @ w["recurrent"])
+        reset, update = tf.split(gates, 2, axis=1)
+        candidate = tf.tanh(for_candidate + (reset * previous) @ w["candidate"])
+        output = candidate + update * (previous - candidate)
+        return (output,), {"gates": gates, "candidate": candidate, "previous": previous}
+
+    def step_gradient(self, w: Tensors, saved: Tensors, d_state: State) -> tuple[State, Tensors]:
+        (d_output,) = d_state
+        candidate, previous = saved["candidate"], saved["previous"]
+        reset, update = tf.split(saved["gates"], 2, axis=1)
+        d_candidate = d_output * (1 - update) * (1 - candidate * candidate)
+        d_kept = tf.matmul(d_candidate, w["candidate"], transpose_b=True)
+        d_reset = d_kept * previous * reset * (1 - reset)
+        d_update = d_output * (previous - candidate) * update * (1 - update)
+        d_gates = tf.concat([d_reset, d_update], 1)
+        d_previous = tf.matmul(d_gates, w["recurrent"], transpose_b=True)
+        d_previous += d_output * update + d_kept * reset
+        return (d_previous,), {"d_x": tf.concat([d_gates, d_candidate], 1)}
+
+    def weight_gradients(self, saved: Tensors, terms: Tensors) -> Tensors:
+        d_gates, d_candidate = tf.split(terms["d_x"], [2 * self.units, self.units], axis=1)
+        kept = saved["gates"][:, : self.units] * saved["previous"]
+        return {
+            "recurrent": tf.matmul(saved["previous"], d_gates, transpose_a=True),
+            "candidate": tf.matmul(kept, d_candidate, transpose_a=True),
+        }
+
+
+Cell = LSTM | GRU
