@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.compiler.tf2xla.python.xla import dynamic_update_slice
+from tensorflow.compiler.tf2xla.python.xla import dynamic_slice, dynamic_update_slice
 
 from newbob.models.layers.cells import Cell, State, Tensors
 
@@ -59,7 +59,7 @@ def _scan(
     count = tf.minimum(tf.reduce_max(remaining), steps)
 
     def run(t: tf.Tensor, state: State) -> tuple[State, Any]:
-        return step(each(lambda value: value[t], inputs), t < remaining[:, None], state)
+        return step(each(lambda value: _take(value, t), inputs), t < remaining[:, None], state)
 
     def body(done: tf.Tensor, state: State, results: Any) -> tuple[Any, ...]:
         t = count - 1 - done if descending else done
@@ -74,3 +74,9 @@ def _scan(
 
 def _put(values: tf.Tensor, index: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
     return dynamic_update_slice(values, value[None], tf.stack([index, 0, 0]))
+
+
+def _take(values: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
+    """`values[index]`, which as written would make XLA compile for each value of the lengths."""
+    shape = [1, tf.shape(values)[1], values.shape[2]]
+    return tf.reshape(dynamic_slice(values, tf.stack([index, 0, 0]), shape), shape[1:])
