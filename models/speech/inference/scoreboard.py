@@ -1,0 +1,155 @@
+"""Scores of each clip, their means, and tables by SNR and noise type."""
+
+import importlib.util
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from newbob.models.speech.scores import RunningScores, variant
+from newbob.utils.formats.csv_file import write_csv
+from newbob.utils.inference.job import InferenceJob
+from newbob.utils.reporting.log import format_table, log
+
+#: Longer clips are scored in pieces of this length, which bounds the memory.
+PIECE_SECONDS = 60
+SYSTEMS = ("noisy", "model")
+#: A set with more different SNRs than this is tabulated in steps of 5 dB.
+MAX_SNR_ROWS = 12
+
+
+class ScoredClip(NamedTuple):
+    """One clip's results."""
+
+    #: {system: {score: value}}. A value is NaN for both systems or for neither.
+    values: Mapping[str, Mapping[str, float]]
+    silent: bool = False
+    snr: float | None = None
+    noise_type: str | None = None
+
+
+class Scoreboard:
+    """Scores the noisy input and the model's output on the same clips."""
+
+    def __init__(self, job: InferenceJob) -> None:
+        self._job = job
+        self._rate = job.predictor.params.sample_rate
+        self._names = list(dict.fromkeys(job.predictor.params.scores))
+        self._lacks_pesq = "pesq" in self._names and not importlib.util.find_spec("pesq")
+        if self._lacks_pesq:
+            self._names.remove("pesq")
+        self._sets: dict[str, list[ScoredClip]] = defaultdict(list)
+
+    def add(
+        self,
+        test_set: str,
+        name: str,
+        pieces: Iterable[Sequence[np.ndarray]],
+        snr: float | None = None,
+        noise_type: str | None = None,
+    ) -> None:
+        """Score one clip from its consecutive pieces (clean, noisy, enhanced); maybe none."""
+        running = {system: RunningScores(self._names, self._rate) for system in SYSTEMS}
+        for clean, noisy, enhanced in pieces:
+            running["noisy"].add(clean, noisy)
+            running["model"].add(clean, enhanced)
+        values = {system: running[system].result() for system in SYSTEMS}
+        failed = {key for each in values.values() for key in each if math.isnan(each[key])}
+        for system, scores in values.items():
+            scores.update(dict.fromkeys(failed, math.nan))
+            self._job.add_item(test_set, system, name, _without_nan(scores))
+        self._sets[test_set].append(ScoredClip(values, running["model"].silent, snr, noise_type))
+
+    def report(self) -> None:
+        """Give the means to the job, and write and log the tables."""
+        if not self._sets:
+            return
+        if self._lacks_pesq:
+            log.warning(
+                "PESQ is not reported, because the package 'pesq' is not installed. It needs a C "
+                'compiler. Install it by running, in your copy of newbob: pip install ".[pesq]"'
+            )
+        for test_set, clips in self._sets.items():
+            self._report_means(test_set, clips)
+        self._report_groups("snr", "SNR in dB")
+        self._report_groups("noise_type", "noise type")
+
+    def _report_means(self, test_set: str, clips: list[ScoredClip]) -> None:
+        means = {system: self._means(clips, system) for system in SYSTEMS}
+        counts = {"clips": len(clips)}
+        rows: list[list[Any]] = [["score", *SYSTEMS, "improvement", "clips", "variant"]]
+        for name in self._names:
+            noisy, model = means["noisy"][name], means["model"][name]
+            unscored = sum(math.isnan(clip.values["model"][name]) for clip in clips)
+            if unscored:
+                counts[f"{name}_unscored"] = unscored
+            figures = [_rounded(noisy), _rounded(model), _rounded(model - noisy, "+")]
+            rows.append([name, *figures, len(clips) - unscored, variant(name, self._rate)])
+        log.info("\nScores of %s, at %d Hz:\n%s", test_set, self._rate, format_table(rows))
+        if len(counts) > 1:
+            log.warning(
+                "In %s, some scores leave out clips, for both systems: their clean speech is "
+                "missing, silent or too short. scores_by_item.csv shows which.",
+                test_set,
+            )
+        for system in SYSTEMS:
+            absent = {"pesq": None} if self._lacks_pesq else {}
+            self._job.add_scores(test_set, system, absent | _without_nan(means[system]) | counts)
+        if silent := sum(clip.silent for clip in clips):
+            self._job.add_scores(test_set, "model", {"silent_outputs": silent})
+            log.warning(
+                "In %s, the output is silent for %d of %d clips. They count with the lowest "
+                "score of each scale.",
+                test_set,
+                silent,
+                len(clips),
+            )
+
+    def _report_groups(self, column: str, heading: str) -> None:
+        records = []
+        for test_set, clips in self._sets.items():
+            rows: list[list[Any]] = [[heading, "clips", *self._names]]
+            for label, group in _groups(clips, column).items():
+                means = {system: self._means(group, system) for system in SYSTEMS}
+                for system in SYSTEMS:
+                    keys = {"set": test_set, column: label, "system": system, "clips": len(group)}
+                    records.append(keys | _without_nan(means[system]))
+                changes = [
+                    " > ".join(_rounded(means[system][name]) for system in SYSTEMS)
+                    for name in self._names
+                ]
+                rows.append([label, len(group), *changes])
+            if len(rows) > 1:
+                log.info("\n%s by %s, noisy > model:\n%s", test_set, heading, format_table(rows))
+        path = self._job.output / f"scores_by_{column}.csv"
+        if records:
+            write_csv(path, records)
+        else:
+            path.unlink(missing_ok=True)  # it belonged to the scores that are now replaced
+
+    def _means(self, clips: list[ScoredClip], system: str) -> dict[str, float]:
+        means = {}
+        for name in self._names:
+            values = [clip.values[system][name] for clip in clips]
+            means[name] = math.nan if np.isnan(values).all() else float(np.nanmean(values))
+        return means
+
+
+def _groups(clips: list[ScoredClip], column: str) -> dict[Any, list[ScoredClip]]:
+    labelled = [(label, clip) for clip in clips if (label := getattr(clip, column)) is not None]
+    if column == "snr" and len({label for label, _ in labelled}) > MAX_SNR_ROWS:
+        labelled = [(5 * round(snr / 5), clip) for snr, clip in labelled]
+    groups = defaultdict(list)
+    for label, clip in labelled:
+        groups[label].append(clip)
+    return dict(sorted(groups.items()))
+
+
+def _without_nan(values: Mapping[str, float]) -> dict[str, Any]:
+    return {name: None if math.isnan(value) else value for name, value in values.items()}
+
+
+def _rounded(value: float, sign: str = "") -> str:
+    return "-" if math.isnan(value) else f"{value:{sign}.3f}"

@@ -1,0 +1,98 @@
+"""Resampling and writing audio chunk by chunk."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from newbob.data.speech.audio import AudioInfo
+from newbob.utils.files import atomic_path
+
+FLOAT_SUBTYPES = ("FLOAT", "DOUBLE")
+_PCM_BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_16": 16, "PCM_24": 24}
+# libsndfile's Vorbis encoder overflows the stack on a long write.
+_WRITE_FRAMES = 2**15
+
+
+def resample(
+    chunks: Iterable[np.ndarray], rate: int, new_rate: int, channels: int
+) -> Iterator[np.ndarray]:
+    """Chunks [frames, channels] at `new_rate`, without delay, and never shorter in time."""
+    if rate == new_rate:
+        yield from chunks
+        return
+    stream = soxr.ResampleStream(rate, new_rate, channels)
+    for chunk in chunks:
+        yield stream.resample_chunk(np.ascontiguousarray(chunk))
+    # soxr rounds the length to the nearest frame, which could lose the end.
+    padding = np.zeros((math.ceil(rate / new_rate), channels), np.float32)
+    yield stream.resample_chunk(padding, last=True)
+
+
+def fit_to_subtype(audio: np.ndarray, subtype: str) -> tuple[np.ndarray, int]:
+    """`audio` as `subtype` can hold it, and the number of samples that had to be clipped.
+
+    Left to itself, libsndfile wraps mu-law around and rounds PCM downwards.
+    """
+    if subtype in FLOAT_SUBTYPES:
+        return audio, 0
+    steps = 2 ** (_PCM_BITS.get(subtype, 16) - 1)
+    if subtype in _PCM_BITS:
+        audio = np.round(audio * steps) / steps
+    return np.clip(audio, -1, 1 - 1 / steps), int(np.count_nonzero(np.abs(audio) > 1))
+
+
+def writable_subtype(info: AudioInfo) -> str:
+    """The file's own encoding, unless libsndfile can only read that one."""
+    if info.subtype.startswith("MPEG"):
+        return "MPEG_LAYER_III" if info.format == "MP3" else "PCM_16"
+    return info.subtype
+
+
+def write_audio(path: Path, chunks: Iterable[np.ndarray], info: AudioInfo) -> int:
+    """Write the first `info.frames` frames, all or nothing. Returns the samples clipped."""
+    subtype = writable_subtype(info)
+    missing, clipped = info.frames, 0
+    with atomic_path(path) as partial:
+        partial.touch()  # unlike libsndfile, this says why a place is unwritable
+        name = os.fsencode(partial) if os.name == "posix" else partial
+        try:
+            with soundfile.SoundFile(
+                name, "w", info.rate, info.channels, subtype, format=info.format
+            ) as file:
+                for chunk in chunks:
+                    chunk, count = fit_to_subtype(chunk[:missing], subtype)
+                    missing, clipped = missing - len(chunk), clipped + count
+                    _write(file, chunk)
+        except soundfile.LibsndfileError as error:
+            raise OSError(error.error_string.rstrip(".")) from error
+    return clipped
+
+
+def write_wav(path: Path, audio: np.ndarray, rate: int, subtype: str) -> None:
+    """Write one mono waveform [samples]."""
+    write_audio(path, [audio[:, None]], AudioInfo(rate, 1, len(audio), "WAV", subtype))
+
+
+def is_empty_recording(path: Path) -> bool:
+    """Whether `path` is a sound header that promises no frames and has none behind it."""
+    try:
+        if path.stat().st_size > 4096:
+            return False
+        with path.open("rb") as raw:
+            info = soundfile.info(raw)
+    except (OSError, TypeError, soundfile.LibsndfileError):  # TypeError: a headerless .raw file
+        return False
+    return info.frames == 0 and "should be" not in info.extra_info
+
+
+def _write(file: soundfile.SoundFile, chunk: np.ndarray) -> None:
+    for start in range(0, len(chunk), _WRITE_FRAMES):
+        try:
+            file.write(chunk[start : start + _WRITE_FRAMES])
+        except AssertionError:  # how soundfile reports a short write
+            raise OSError("only a part was written") from None

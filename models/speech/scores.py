@@ -1,0 +1,202 @@
+"""Scores of a waveform against clean speech. NaN means that a clip cannot be scored."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from newbob.utils.errors import require
+from newbob.utils.source import Batch
+
+#: SDR and SI-SDR are held within plus and minus this, so that a perfect copy has a finite score.
+LIMIT_DB = 100.0
+#: The pesq library overruns its tables past 50 utterances, which take at least 19 s.
+PESQ_SECONDS = 18
+SDR_TAPS = 512
+
+
+def pesq(clean: np.ndarray, estimate: np.ndarray, rate: int) -> float:
+    """PESQ as MOS-LQO: wide-band at 16 kHz, or narrow-band at 8 kHz for rates below 16 kHz."""
+    count = math.ceil(len(clean) / (PESQ_SECONDS * rate))
+    if count > 1:
+        pieces = zip(np.array_split(clean, count), np.array_split(estimate, count), strict=True)
+        return _mean([score("pesq", *piece, rate) for piece in pieces], [1] * count)
+    library = require("pesq", "pesq")
+    pesq_rate, mode = (16000, "wb") if rate >= 16000 else (8000, "nb")
+    if rate != pesq_rate:
+        import soxr
+
+        clean, estimate = (soxr.resample(each, rate, pesq_rate) for each in (clean, estimate))
+    if len(clean) < pesq_rate / 4:
+        return math.nan
+    value = library.pesq(pesq_rate, clean, estimate, mode, library.PesqError.RETURN_VALUES)
+    return value if value > 0 else math.nan  # errors are negative codes
+
+
+def stoi(clean: np.ndarray, estimate: np.ndarray, rate: int, extended: bool = False) -> float:
+    """Short-time objective intelligibility, which needs about 0.4 s of speech."""
+    import pystoi  # brings scipy.signal, which takes a second to load
+
+    if len(clean) < 0.4 * rate:
+        return math.nan
+    with warnings.catch_warnings():
+        # With too little speech, pystoi warns and returns a placeholder.
+        warnings.filterwarnings("error", "Not enough STFT frames")
+        try:
+            return pystoi.stoi(clean, estimate, rate, extended)
+        except RuntimeWarning:
+            return math.nan
+
+
+def estoi(clean: np.ndarray, estimate: np.ndarray, rate: int) -> float:
+    """Extended STOI, which also suits noise that comes and goes."""
+    return stoi(clean, estimate, rate, extended=True)
+
+
+def sdr(clean: np.ndarray, estimate: np.ndarray, rate: int) -> float:
+    """BSS-Eval's signal-to-distortion ratio in dB, which forgives a short filter."""
+    import fast_bss_eval
+
+    if len(clean) < 2 * SDR_TAPS:  # the filter would explain anything
+        return math.nan
+    try:
+        return fast_bss_eval.sdr(clean[None], estimate[None], SDR_TAPS, clamp_db=LIMIT_DB)[0]
+    except np.linalg.LinAlgError:
+        return math.nan
+
+
+def si_sdr(clean: np.ndarray, estimate: np.ndarray, rate: int) -> float:
+    """Scale-invariant SDR in dB, with the means removed."""
+    return _si_sdr_of_moments(_moments(clean, estimate))
+
+
+def segmental_snr(clean: np.ndarray, estimate: np.ndarray, rate: int) -> float:
+    """The mean SNR in dB of consecutive 30 ms frames, each held within -10 and 35 dB."""
+    size = round(0.03 * rate)
+    frames = len(clean) // size
+    if frames == 0:
+        return math.nan
+    speech, error = (
+        np.square(each[: frames * size]).reshape(frames, size).sum(axis=1)
+        for each in (clean, clean - estimate)
+    )
+    ratio = speech / np.maximum(error, 1e-30)
+    return float(np.mean(10 * np.log10(np.clip(ratio, 10**-1, 10**3.5))))
+
+
+class Measure(NamedTuple):
+    """One score: how it is computed, the bottom of its scale, and its variant in words."""
+
+    function: Callable[[np.ndarray, np.ndarray, int], float]
+    worst: float
+    variant: str
+
+
+MEASURES = {
+    "pesq": Measure(pesq, 1.0, "{band} as MOS-LQO, from pesq"),
+    "stoi": Measure(stoi, 0.0, "classic STOI, from pystoi"),
+    "estoi": Measure(estoi, 0.0, "extended STOI, from pystoi"),
+    "sdr": Measure(sdr, -LIMIT_DB, f"BSS-Eval in dB, {SDR_TAPS} taps, from fast_bss_eval"),
+    "si_sdr": Measure(si_sdr, -LIMIT_DB, "scale-invariant in dB, means removed"),
+    "segmental_snr": Measure(segmental_snr, -10.0, "dB, 30 ms frames within -10 and 35"),
+}
+
+
+def variant(name: str, rate: int) -> str:
+    """Which of a score's published forms is computed at `rate`."""
+    band = "wide-band P.862.2" if rate >= 16000 else "narrow-band P.862.1"
+    return MEASURES[name].variant.format(band=band)
+
+
+def is_silent(clean: np.ndarray, estimate: np.ndarray) -> bool:
+    """Whether `estimate` holds no signal: constant, 120 dB below `clean`, or not finite."""
+    return not np.isfinite(estimate).all() or bool(np.ptp(estimate) <= 1e-6 * np.ptp(clean))
+
+
+def score(name: str, clean: np.ndarray, estimate: np.ndarray, rate: int) -> float:
+    """One score of two mono waveforms of equal length.
+
+    A silent estimate gets the bottom of the scale. If it were left out, a model could raise its
+    mean by muting the hard clips.
+    """
+    clean, estimate = np.asarray(clean, np.float64), np.asarray(estimate, np.float64)
+    if len(clean) == 0 or np.ptp(clean) == 0:
+        return math.nan
+    measure = MEASURES[name]
+    if is_silent(clean, estimate):
+        scorable = not math.isnan(measure.function(clean, clean, rate))
+        return measure.worst if scorable else math.nan
+    return float(measure.function(clean, estimate, rate))
+
+
+class RunningScores:
+    """The scores of a recording that arrives in pieces, in bounded memory.
+
+    SI-SDR is that of the whole. The others are means over the pieces, weighted by length.
+    """
+
+    def __init__(self, names: Iterable[str], rate: int) -> None:
+        self._rate = rate
+        self._values: dict[str, list[float]] = {name: [] for name in names}
+        self._lengths: list[int] = []
+        self._moments = np.zeros((3, 3))
+        self._silent: list[bool] = []
+
+    def add(self, clean: np.ndarray, estimate: np.ndarray) -> None:
+        """Score the next piece."""
+        for name, values in self._values.items():
+            values.append(score(name, clean, estimate, self._rate))
+        self._lengths.append(len(clean))
+        self._moments += _moments(clean, estimate)
+        if len(clean) and np.ptp(clean) > 0:
+            self._silent.append(is_silent(clean, estimate))
+
+    @property
+    def silent(self) -> bool:
+        """Whether the estimate was silent wherever the clean speech was not."""
+        return bool(self._silent) and all(self._silent)
+
+    def result(self) -> dict[str, float]:
+        """Each score of the pieces so far."""
+        result = {name: _mean(values, self._lengths) for name, values in self._values.items()}
+        if "si_sdr" in result and self._silent and not self.silent:
+            result["si_sdr"] = _si_sdr_of_moments(self._moments)
+        return result
+
+
+def validation_scorer(names: Sequence[str], sample_rate: int) -> Callable[[Batch], Batch]:
+    """An `Outputs.scorer` over the predictions `enhanced`, `clean` [B, S] and `length` [B]."""
+    if "pesq" in names:
+        require("pesq", "pesq")
+
+    def scorer(predictions: Batch) -> Batch:
+        rows = zip(*(predictions[key] for key in ("clean", "enhanced", "length")), strict=True)
+        pairs = [(clean[:length], enhanced[:length]) for clean, enhanced, length in rows]
+        return {
+            name: np.array([score(name, *pair, sample_rate) for pair in pairs]) for name in names
+        }
+
+    return scorer
+
+
+def _mean(values: Sequence[float], weights: Sequence[int]) -> float:
+    scored = ~np.isnan(values)
+    if not scored.any():
+        return math.nan
+    return float(np.average(np.compress(scored, values), weights=np.compress(scored, weights)))
+
+
+def _moments(clean: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+    """The inner products [3, 3] of clean, estimate and 1, which add up over pieces."""
+    signals = np.stack([clean, estimate, np.ones(len(clean))])
+    return signals @ signals.T
+
+
+def _si_sdr_of_moments(moments: np.ndarray) -> float:
+    sums, count = moments[2, :2], moments[2, 2]
+    (clean, shared), (_, estimate) = moments[:2, :2] - np.outer(sums, sums) / count
+    target = shared**2 / clean  # the energy of the estimate's projection on the clean speech
+    floor = estimate * 10 ** (-LIMIT_DB / 10)
+    return float(10 * np.log10(max(target, floor) / max(estimate - target, floor)))

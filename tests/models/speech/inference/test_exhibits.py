@@ -1,0 +1,57 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+
+def test_a_sample_has_ten_seconds_of_each_version_with_a_spectrogram(run, save, tone):
+    name = "日本 $\\x$.wav"
+    save(name, 3 * tone(11 * 8000, 8000), 8000, "FLOAT")
+    run(name, reference=name, spectra_plots=1, audio_samples=1)
+    (plot,) = Path("out/plots").iterdir()
+    (folder,) = Path("out/samples").iterdir()
+    audio = {}
+    for kind in ("noisy", "enhanced", "clean"):
+        info = soundfile.info(folder / f"{kind}.wav")
+        assert (info.subtype, info.duration) == ("PCM_16", 10)
+        assert (folder / f"{kind}.png").read_bytes()[:4] == plot.read_bytes()[:4] == b"\x89PNG"
+        audio[kind] = soundfile.read(folder / f"{kind}.wav")[0]
+    np.testing.assert_allclose(audio["enhanced"], audio["noisy"] / 2, atol=1e-3)
+
+
+def test_earlier_exhibits_go_and_other_files_stay(run, save):
+    save("a.wav")
+    save("b.wav")
+    save("out/samples/mine/noisy.wav")
+    run("a.wav", spectra_plots=1, audio_samples=1)
+    run("b.wav", audio_samples=1)
+    assert sorted(os.listdir("out/samples")) == ["input_b_wav", "mine"]
+    assert not list(Path("out").glob("plots/*"))
+    assert Path("out/a.wav").exists()
+
+
+def test_a_sample_gives_way_to_an_output_of_the_same_name(run, save):
+    save("in/a.wav")
+    save("in/samples/input_a_wav/noisy.wav", np.zeros(7))
+    run("in", audio_samples=1)
+    assert soundfile.info("out/samples/input_a_wav/noisy.wav").frames == 7
+    assert soundfile.info("out/samples/input_a_wav-2/noisy.wav").frames == 8000
+
+
+def test_a_sample_that_is_given_as_input_stays(run, save):
+    save("a.wav")
+    run("a.wav", audio_samples=1)
+    run("out/samples/input_a_wav/noisy.wav")
+    assert os.listdir("out/samples/input_a_wav") == ["noisy.wav"]
+
+
+def test_nothing_outside_the_output_folder_is_removed(run, save):
+    save("a.wav")
+    other = save("other.wav")
+    os.mkdir("out")
+    record = {"format": 1, "recordings": [], "exhibits": ["../other.wav", str(other)]}
+    Path("out/.written.json").write_text(json.dumps(record))
+    run("a.wav")
+    assert other.exists()
