@@ -1,0 +1,21 @@
+"""The cases of `benchmarks.train_step`: for each implementation, the function that builds it.
+
+Such a function receives the case's name and returns a `Step`. Each runs in a process of its own,
+and is named here as "module.function" so that no process loads another's libraries.
+"""
+
+from collections.abc import Callable
+
+Step = Callable[[], float]  # forward, backward and update; returns the loss
+
+_RECURRENT = {
+    "newbob": "recurrent.newbob",
+    "pytorch": "recurrent_pytorch.pytorch",
+    "keras": "recurrent_keras.keras_layers",
+}
+CASES = {
+    "blstm_2x256": {**_RECURRENT, "while_loop": "recurrent.while_loop", "limit": "recurrent.limit"},
+    "blstm_2x512": _RECURRENT,
+    "bgru_2x256": _RECURRENT,
+    "lstm_4x200": _RECURRENT,
+}

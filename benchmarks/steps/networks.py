@@ -1,0 +1,47 @@
+"""The recurrent networks that every implementation builds. All end in a dense layer."""
+
+from typing import NamedTuple
+
+
+class Network(NamedTuple):
+    """A mask network if bidirectional; otherwise a regression from the last step."""
+
+    cell: str
+    layers: int
+    units: int
+    bidirectional: bool
+    batch: int
+    frames: int
+    inputs: int
+    outputs: int
+
+    @property
+    def width(self) -> int:
+        """The size of a layer's output."""
+        return self.units * (2 if self.bidirectional else 1)
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return self.batch, self.frames, self.inputs
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        return self.input_shape if self.bidirectional else (self.batch, self.outputs)
+
+    @property
+    def operations(self) -> int:
+        """Multiplications and additions in a step's matrix products: three for each weight."""
+        columns = self.width * (4 if self.cell == "lstm" else 3)
+        rows = self.inputs + (self.layers - 1) * self.width + self.layers * self.units
+        head = self.width * self.outputs * (self.frames if self.bidirectional else 1)
+        products = 3 * (self.frames * rows * columns + head)
+        products -= self.frames * self.inputs * columns  # the input needs no gradient
+        return 2 * self.batch * products
+
+
+NETWORKS = {
+    "blstm_2x256": Network("lstm", 2, 256, True, 16, 188, 129, 129),
+    "blstm_2x512": Network("lstm", 2, 512, True, 64, 188, 129, 129),
+    "bgru_2x256": Network("gru", 2, 256, True, 16, 188, 129, 129),
+    "lstm_4x200": Network("lstm", 4, 200, False, 128, 200, 10, 6),
+}

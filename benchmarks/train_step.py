@@ -1,0 +1,115 @@
+"""Time forward, backward and update of the product's layers beside their peers.
+
+    python -m benchmarks.train_step [--json FILE] [--cases CASE...]
+
+Each implementation has a process of its own and all cores. They take turns, so that a change in the
+machine's load reaches them alike. The first run installs PyTorch into build/pytorch.
+"""
+
+import argparse
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+from benchmarks.steps import CASES
+from newbob.utils.runtime import configure_tensorflow
+
+ROOT = Path(__file__).parent.parent
+PYTORCH_VERSION = "2.13.0"
+# Slow implementations stop early, once their timed steps have taken this long.
+ENOUGH_SECONDS, MIN_REPEATS, MAX_REPEATS = 10, 3, 11
+
+
+def pytorch_python() -> Path:
+    """The interpreter of an environment that holds PyTorch, made on first use."""
+    folder = ROOT / "build" / "pytorch"
+    python, marker = folder / "bin" / "python", folder / f"torch-{PYTORCH_VERSION}"
+    if not marker.exists():
+        print(f"Installing PyTorch {PYTORCH_VERSION} into {folder}", flush=True)
+        venv.create(folder, with_pip=True)
+        packages = [f"torch=={PYTORCH_VERSION}", "numpy"]
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+        marker.touch()
+    return python
+
+
+class Contender:
+    """One implementation of one case, in its own process."""
+
+    def __init__(self, case: str, name: str) -> None:
+        self.case, self.name = case, name
+        python = pytorch_python() if name == "pytorch" else sys.executable
+        self._process = subprocess.Popen(
+            [python, "-m", "benchmarks.steps.worker", case, name],
+            cwd=ROOT,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.times: list[float] = []
+        self.first_seconds = 0.0
+        self.peak_bytes = 0
+
+    def step(self) -> float:
+        """Run a step and return its seconds. The first also builds and compiles."""
+        assert self._process.stdin and self._process.stdout
+        print(file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline()
+        if not answer:
+            sys.exit(f"{self.name} failed on {self.case}: see its message above.")
+        seconds, self.peak_bytes = json.loads(answer)
+        return seconds
+
+    def close(self) -> None:
+        self._process.communicate()
+
+
+def measure(case: str) -> list[Contender]:
+    with contextlib.ExitStack() as stack:
+        contenders = []
+        for name in CASES[case]:
+            each = stack.enter_context(contextlib.closing(Contender(case, name)))
+            each.first_seconds = each.step()
+            contenders.append(each)
+        for repeat in range(MAX_REPEATS):
+            for each in contenders:
+                if repeat < MIN_REPEATS or sum(each.times) < ENOUGH_SECONDS:
+                    each.times.append(each.step())
+    return contenders
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--json", type=Path, help="write {case: {implementation: seconds}} here")
+    parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES))
+    arguments = parser.parse_args()
+    if arguments.json and not arguments.json.parent.is_dir():
+        parser.error(f"there is no folder {arguments.json.parent}")
+    configure_tensorflow()
+    if any("pytorch" in CASES[case] for case in arguments.cases):
+        pytorch_python()
+
+    print("| case | implementation | step, s | range, s | ÷ newbob | compile, s | peak, MB |")
+    print("|---|---|---|---|---|---|---|")
+    results = {}
+    for case in arguments.cases:
+        contenders = measure(case)
+        results[case] = medians = {each.name: statistics.median(each.times) for each in contenders}
+        for each in contenders:
+            median = medians[each.name]
+            print(
+                f"| {case} | {each.name} | {median:.3f} "
+                f"| {min(each.times):.3f}–{max(each.times):.3f} | {median / medians['newbob']:.2f} "
+                f"| {max(each.first_seconds - median, 0):.1f} | {each.peak_bytes / 1e6:.0f} |",
+                flush=True,
+            )
+        if arguments.json:
+            arguments.json.write_text(json.dumps(results, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
