@@ -12,6 +12,7 @@ PACKAGES = ["newbob"] + sorted(
 )
 EXTRAS = {
     "pesq": ["pesq"],
+    "manifests": ["pandas"],
     "air_quality": ["pandas"],
     "navigation": ["pandas", "pyulog"],
     "urban_change": ["rasterio", "scikit-learn", "scipy"],

@@ -123,8 +123,8 @@ def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
         with open(path, "rb") as raw:
             if not raw.read(1):
                 raise UserError(f"{path} is empty. Copy it again, or remove it.")
-        # As bytes, a name that is not valid UTF-8 opens too.
-        with _Stream(os.fsencode(path) if os.name == "posix" else path) as file:
+        # Given a name, libsndfile stumbles over the `._name` that macOS leaves beside an MP3.
+        with _Stream(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))) as file:
             if file.channels > MAX_CHANNELS or not MIN_RATE <= file.samplerate <= MAX_RATE:
                 raise UserError(
                     f"{path} has {file.channels} channel(s) at {file.samplerate} Hz. The limits "
@@ -133,7 +133,7 @@ def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
             yield file
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: a headerless .raw file
+    except soundfile.LibsndfileError as error:
         raise UserError(
             f"{path} is damaged, or is not audio that libsndfile reads. Convert it to WAV or "
             "FLAC, or remove it."

@@ -7,6 +7,17 @@ from typing import Any, Literal
 from newbob.utils.errors import UserError
 from newbob.utils.params import Params, setting
 
+#: Settings, besides `data`, that say where recordings are.
+RECORDING_SETTINGS = (
+    *("clean", "noise", "noisy", "rir"),
+    *("validation_data", "validation_clean", "validation_noise", "validation_noisy"),
+    *("test_data", "test_clean", "test_noise", "test_noisy"),
+)
+#: Settings, besides augmentation, on which the content of a prepared example depends.
+EXAMPLE_SETTINGS = (
+    *("sample_rate", "fft_size", "hop_size", "clip_seconds", "split_seed"),
+    *("mix_type", "snr_range", "reverb_share", "reverb_target"),
+)
 #: Settings that change training examples only. Those for noise need a corpus that is mixed here.
 SPEECH_AUGMENTATIONS = ("speech_speed_change", "speech_filter_db", "level_range")
 NOISE_AUGMENTATIONS = (

@@ -1,0 +1,139 @@
+"""From settings to the data that training and testing read."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from newbob.data.speech import prepared
+from newbob.data.speech.clips import LazyClips, mixed_clips, paired_clips
+from newbob.data.speech.demo import demo_folder
+from newbob.data.speech.examples import Clip, Sounds
+from newbob.data.speech.material import Material, find_material, find_test_set
+from newbob.data.speech.settings import (
+    EXAMPLE_SETTINGS,
+    NOISE_AUGMENTATIONS,
+    RECORDING_SETTINGS,
+    SPEECH_AUGMENTATIONS,
+    SpeechDataParams,
+)
+from newbob.data.speech.sources import EvenCuts, Fixed, Mixtures, RandomCuts, WaveSource
+from newbob.data.speech.splits import split
+from newbob.data.speech.summary import describe_sets, record_splits
+from newbob.utils.errors import UserError
+from newbob.utils.fingerprint import digest
+from newbob.utils.params.fields import defaults
+from newbob.utils.source import Corpus, Source
+
+__all__ = ["Clip", "load_corpus", "load_test_sets"]
+
+_AUGMENTATIONS = SPEECH_AUGMENTATIONS + NOISE_AUGMENTATIONS
+_FITTED, _TESTED = ("train", "validation"), ("test_cc", "test_oc")
+
+
+def load_corpus(params: SpeechDataParams, cache: Path) -> Corpus:
+    """The training and validation data. Test files are checked too, so that none fails later."""
+    for name, source in params.test_sets.items():
+        Sounds(find_test_set(name, Path(source)), params.sample_rate, cache)
+    if params.data and prepared.is_prepared(Path(params.data)):
+        return _existing_corpus(Path(params.data), params, cache)
+
+    sets = {n: Sounds(m, params.sample_rate, cache) for n, m in _split(params, cache).items()}
+    waves = {name: _wave_source(name, sounds, params) for name, sounds in sets.items()}
+    summary = describe_sets(sets, params.sample_rate)
+    sources: dict[str, Source] = dict(waves)
+    if "validation" in waves:
+        sources["validation"] = Fixed(waves["validation"], "validation")
+    if params.prepared_format:
+        content = digest(
+            [sounds.fingerprint for sounds in sets.values()],
+            {name: len(source) for name, source in waves.items()},
+            {name: getattr(params, name) for name in EXAMPLE_SETTINGS + _AUGMENTATIONS},
+        )
+        home = Path(params.prepared_dir) if params.prepared_dir else cache / "speech_prepared"
+        fixed = {name: Fixed(source, name) for name, source in waves.items()}
+        folder = prepared.prepare(fixed, content, params, home)
+        sources = dict(prepared.open_prepared(folder, _FITTED, params, cache))
+        summary.append(f"The examples are prepared in {folder}")
+    return Corpus(
+        train=sources["train"],
+        validation=sources.get("validation"),
+        fingerprint=digest([sets[name].fingerprint for name in _FITTED if name in sets]),
+        summary=tuple(summary),
+        splits=record_splits(sets),
+        synthetic=_is_demo(params),
+    )
+
+
+def load_test_sets(params: SpeechDataParams, cache: Path) -> dict[str, Sequence[Clip]]:
+    """`test_cc` and `test_oc`, where the corpus allows them, and the sets in `test_sets`."""
+    clips: dict[str, Sequence[Clip]] = {}
+    materials = {}
+    if params.data and prepared.is_prepared(Path(params.data)):
+        sources = prepared.open_prepared(Path(params.data), _TESTED, params, cache)
+        for name, source in sources.items():
+            clips[name] = LazyClips(min(len(source), params.test_examples), source.clip)
+    else:
+        materials = {n: material for n, material in _split(params, cache).items() if n in _TESTED}
+    materials |= {name: find_test_set(name, Path(path)) for name, path in params.test_sets.items()}
+    for name, material in materials.items():
+        sounds = Sounds(material, params.sample_rate, cache)
+        if material.paired:
+            clips[name] = paired_clips(sounds)
+        else:
+            clips[name] = mixed_clips(sounds, _without_augmentation(params), name)
+    return clips
+
+
+def _is_demo(params: SpeechDataParams) -> bool:
+    return not (params.data or params.clean or params.noisy)
+
+
+def _split(params: SpeechDataParams, cache: Path) -> dict[str, Material]:
+    if _is_demo(params):
+        if params.noise:
+            raise UserError("noise is set, but there is no speech. Set clean or data too.")
+        params = dataclasses.replace(params, data=str(demo_folder(params, cache)))
+    main, validation, test = (find_material(params, part) for part in ("", "validation_", "test_"))
+    if main.paired:
+        reason = "pairs are already mixed"
+        _refuse_set(params, ("rir", "reverb_share", *NOISE_AUGMENTATIONS), reason)
+    elif params.reverb_share and not main.rooms:
+        raise UserError("reverb_share needs impulse responses. Add data/rir/, or set rir.")
+    return split(main, validation, test, params)
+
+
+def _wave_source(name: str, sounds: Sounds, params: SpeechDataParams) -> WaveSource:
+    if name == "train":
+        training = RandomCuts if sounds.material.paired else Mixtures
+        return training(sounds, params, params.examples_per_epoch)
+    count = params.validation_examples if name == "validation" else params.test_examples
+    held_out = EvenCuts if sounds.material.paired else Mixtures
+    return held_out(sounds, _without_augmentation(params), count)
+
+
+def _existing_corpus(path: Path, params: SpeechDataParams, cache: Path) -> Corpus:
+    unusable = (*RECORDING_SETTINGS, "reverb_share", "prepared_format", *_AUGMENTATIONS)
+    _refuse_set(params, unusable, f"{path} is already prepared")
+    sources = prepared.open_prepared(path, prepared.SET_NAMES, params, cache)
+    names = _FITTED if params.validation_examples else ("train",)
+    if missing := [name for name in names if name not in sources]:
+        remedy = "Add it" + (", or set validation_examples=0" if missing == ["validation"] else "")
+        raise UserError(f"{path} has no set called {missing[0]}. {remedy}.")
+    return Corpus(
+        train=sources["train"],
+        validation=sources["validation"] if params.validation_examples else None,
+        fingerprint=digest([sources[name].fingerprint for name in names]),
+        summary=tuple(f"{n}: {len(source)} prepared examples" for n, source in sources.items()),
+    )
+
+
+def _refuse_set(params: SpeechDataParams, names: Sequence[str], reason: str) -> None:
+    unset = defaults(SpeechDataParams)
+    if changed := [name for name in names if getattr(params, name) not in (unset[name], 0)]:
+        remedy = ", ".join(f"{name}={unset[name]}" for name in changed)
+        raise UserError(f"Some settings cannot apply, since {reason}. Set {remedy}.")
+
+
+def _without_augmentation(params: SpeechDataParams) -> SpeechDataParams:
+    unset = defaults(SpeechDataParams)
+    return dataclasses.replace(params, **{name: unset[name] for name in _AUGMENTATIONS})

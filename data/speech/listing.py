@@ -1,0 +1,169 @@
+"""Lists of recordings, from folders, Kaldi `wav.scp` files and CSV manifests."""
+
+import math
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from newbob.data.speech.audio import AUDIO_SUFFIXES
+from newbob.utils.errors import UserError
+from newbob.utils.files import find_files
+from newbob.utils.formats.text_table import read_table
+
+MANIFEST_SUFFIXES = (".csv", ".tsv")
+
+
+class Recording(NamedTuple):
+    """An utterance, a noise or an impulse response. Empty text means unknown."""
+
+    #: Relative to its folder or list and without suffix, so it survives a move.
+    name: str
+    path: Path
+    speaker: str = ""
+    noise_type: str = ""
+    #: In a paired corpus, the noisy version of `path`.
+    noisy: Path | None = None
+    snr: float | None = None
+
+
+def list_recordings(source: Path) -> list[Recording]:
+    """The recordings in a folder, an audio file, a `.scp` list or a manifest, sorted by name."""
+    if (source / "wav.scp").is_file():
+        source = source / "wav.scp"
+    if source.is_file() and source.suffix.lower() == ".scp":
+        recordings = _read_scp(source)
+    elif source.is_file() and source.suffix.lower() in MANIFEST_SUFFIXES:
+        recordings = read_manifest(source, "path")
+    else:
+        recordings = _named_by_path(find_files(source, AUDIO_SUFFIXES), source)
+    if not recordings:
+        raise UserError(f"{source} holds no audio files. Put WAV or FLAC files there.")
+    return _by_name(recordings)
+
+
+def list_pairs(clean: Path, noisy: Path) -> list[Recording]:
+    """Clean recordings, each with the noisy one of the same name."""
+    cleans, noisies = _unique(clean), _unique(noisy)
+    for own, others, place in ((cleans, noisies, noisy), (noisies, cleans, clean)):
+        if single := [item.path for name, item in own.items() if name not in others]:
+            raise UserError(
+                f"{single[0]} has no partner of the same name in {place} ({len(single)} in all). "
+                "Add the partners, or remove the single files."
+            )
+    return [item._replace(noisy=noisies[name].path, noise_type="") for name, item in cleans.items()]
+
+
+def read_manifest(manifest: Path, column: str, partner: str | None = None) -> list[Recording]:
+    """The rows of a table whose `column` holds paths, and `partner` those of noisy versions."""
+    paths = [column, partner] if partner else [column]
+    labels = ["speaker", "noise_type"]
+    table = read_table(
+        manifest, ["snr"], paths + labels, optional=["snr", *labels], extra="manifests"
+    )
+    rows = table.to_dict("index")
+    files = {
+        name: [_located(row[name], manifest, line) for line, row in rows.items()] for name in paths
+    }
+    # One clean file may serve several noisy ones, so those give the names.
+    named = _named_by_path(files[paths[-1]])
+    recordings = []
+    for item, path, row in zip(named, files[column], rows.values(), strict=True):
+        snr = row.get("snr", math.nan)
+        recordings.append(
+            Recording(
+                name=item.name,
+                path=path,
+                speaker=row.get("speaker", ""),
+                noise_type=row.get("noise_type", ""),
+                noisy=item.path if partner else None,
+                snr=None if math.isnan(snr) else snr,
+            )
+        )
+    return _by_name(recordings)
+
+
+def _by_name(recordings: list[Recording]) -> list[Recording]:
+    return sorted(set(recordings), key=lambda item: (item.name, item.path, item.speaker))
+
+
+def _named_by_path(files: list[Path], root: Path | None = None) -> list[Recording]:
+    """The topmost folder in which the files differ names the speaker, or the type of noise."""
+    if not files:
+        return []
+    shared = Path(os.path.commonpath([file.parent for file in files]))
+    root = root if root and root.is_dir() else shared
+    recordings = []
+    for file in files:
+        folders = file.parts[len(shared.parts) : -1]
+        label = folders[0] if folders else ""
+        name = "/".join((*file.parts[len(root.parts) : -1], file.stem))
+        # macOS and Linux spell accented letters differently.
+        recordings.append(Recording(unicodedata.normalize("NFC", name), file, label, label))
+    return recordings
+
+
+def _unique(source: Path) -> dict[str, Recording]:
+    by_name: dict[str, Recording] = {}
+    for item in list_recordings(source):
+        if by_name.setdefault(item.name, item) is not item:
+            raise UserError(
+                f"{by_name[item.name].path} and {item.path} have the same name, so they cannot be "
+                "paired. Rename or remove one."
+            )
+    return by_name
+
+
+def _read_scp(scp: Path) -> list[Recording]:
+    if (segments := scp.with_name("segments")).is_file():
+        raise UserError(
+            f"{segments} cuts the recordings of {scp} into utterances, which is not supported. "
+            "Extract the segments to files, and list those."
+        )
+    utt2spk = scp.with_name("utt2spk")
+    speakers = {key: text for _, key, text in _keyed_lines(utt2spk)} if utt2spk.is_file() else {}
+    recordings = []
+    for line, key, text in _keyed_lines(scp):
+        if text.endswith("|") or text == "-" or re.search(r"\.ark:\d+$", text):
+            raise UserError(
+                f"{scp}, line {line}: commands and archives are not read. Write the audio to "
+                "files, and list their plain paths."
+            )
+        path = _located(text.strip("\"'"), scp, line)
+        recordings.append(Recording(key, path, speakers.get(key, "")))
+    return recordings
+
+
+def _keyed_lines(path: Path) -> Iterator[tuple[int, str, str]]:
+    """The number, the first word and the rest of each line of a Kaldi table."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeDecodeError) as error:
+        raise UserError(f"Cannot read {path} ({error}). Save it as text in UTF-8.") from error
+    seen = set()
+    for number, line in enumerate(lines, 1):
+        words = line.strip().split(maxsplit=1)
+        if not words or words[0].startswith("#"):
+            continue
+        if len(words) < 2 or words[0] in seen:
+            raise UserError(
+                f"{path}, line {number}: give each line a name of its own, a space and a value."
+            )
+        seen.add(words[0])
+        yield number, words[0], words[1]
+
+
+def _located(text: str, listing: Path, line: int) -> Path:
+    """A listed file: relative to the list or else, as in Kaldi, to the working directory."""
+    spellings = (text, PurePosixPath(*text.split("\\")))
+    for base in (listing.parent, Path.cwd()):
+        for spelling in spellings:
+            path = base / os.path.expanduser(spelling)
+            if os.path.isfile(path):
+                return Path(os.path.abspath(path))
+    raise UserError(
+        f"{listing}, line {line}: there is no file {text!r}. Give its path, in full or from the "
+        "list's folder."
+    )

@@ -1,0 +1,194 @@
+"""Corpora whose examples are already made: TFRecord shards of spectra, or HDF5 waveforms."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tables
+from filelock import FileLock
+
+from newbob.data.speech import records
+from newbob.data.speech.examples import Clip
+from newbob.data.speech.records import RecordSource
+from newbob.data.speech.settings import SpeechDataParams
+from newbob.data.speech.sources import Fixed
+from newbob.utils.errors import UserError
+from newbob.utils.files import PARTIAL, atomic_path, find_files, read_json, write_json
+from newbob.utils.fingerprint import digest, fingerprint_files
+from newbob.utils.formats.hdf5 import Hdf5File, create_hdf5
+from newbob.utils.formats.tfrecord import write_records
+from newbob.utils.reporting.log import progress
+from newbob.utils.source import Batch, Source
+
+FORMAT_VERSION = 1
+SET_NAMES = ("train", "validation", "test_cc", "test_oc")
+#: Written last, so it also marks a folder as complete.
+DESCRIPTION = "corpus.json"
+HDF5_NAME = "corpus.h5"
+_WAVE_FIELDS = ("noisy", "clean", "length")
+_SAMPLES_PER_PART = 2**22
+
+
+class Hdf5Source(Source):
+    """Waveform batches from one set of an HDF5 corpus."""
+
+    def __init__(self, file: Hdf5File, name: str, fingerprint: str) -> None:
+        self._file, self._name, self.fingerprint = file, name, fingerprint
+
+    def __len__(self) -> int:
+        return self._file.shape(f"/{self._name}/length")[0]
+
+    def read(self, indices: np.ndarray, seeds: np.ndarray) -> Batch:
+        return {key: self._file.read_rows(f"/{self._name}/{key}", indices) for key in _WAVE_FIELDS}
+
+    def clip(self, index: int) -> Clip:
+        """One example without its padding."""
+        batch = self.read(np.array([index]), np.zeros(1))
+        length = batch["length"][0]
+        return Clip(f"{index:05d}", batch["noisy"][0, :length], batch["clean"][0, :length])
+
+
+def is_prepared(path: Path) -> bool:
+    """Whether `path` is a prepared corpus rather than a folder of recordings."""
+    if path.suffix.lower() in (".h5", ".hdf5") or (path / DESCRIPTION).is_file():
+        return not (path / "clean").exists()
+    return (path / "train").is_dir() and bool(find_files(path / "train", records.SHARD_SUFFIXES))
+
+
+def open_prepared(
+    path: Path, names: tuple[str, ...], params: SpeechDataParams, cache: Path
+) -> dict[str, RecordSource | Hdf5Source]:
+    """Those of the sets `names` that the corpus at `path` has."""
+    if (path / HDF5_NAME).is_file():
+        path = path / HDF5_NAME
+    if not path.is_dir():
+        return dict(_open_hdf5(path, names, params, cache))
+    if not (path / DESCRIPTION).is_file():  # written by another program
+        return {n: RecordSource(path / n, params, cache) for n in names if (path / n).is_dir()}
+    description = read_json(path / DESCRIPTION)
+    _check_description(path, description, params)
+    sources: dict[str, RecordSource | Hdf5Source] = {}
+    for name in (name for name in names if name in description["shards"]):
+        sources[name] = source = RecordSource(path / name, params, cache)
+        for number, count in enumerate(description["shards"][name]):
+            shard = _shard_path(path, name, number)
+            if source.counts.get(shard) != count:
+                raise UserError(
+                    f"{shard} is missing or truncated: it should hold {count} records. Restore "
+                    "it from a copy, or delete it and prepare the corpus again."
+                )
+    return sources
+
+
+def prepare(sets: Mapping[str, Fixed], content: str, params: SpeechDataParams, home: Path) -> Path:
+    """Write `sets` into a folder in `home` that is named after `content`, and return it.
+
+    Only missing pieces are written, so an interrupted preparation goes on where it stopped.
+    """
+    shards = params.prepared_shards if params.prepared_format == "tfrecord" else None
+    folder = home / f"{params.prepared_format}-{digest(FORMAT_VERSION, content, shards)}"
+    description = {"version": FORMAT_VERSION} | {
+        name: getattr(params, name) for name in _binding_settings(params.prepared_format == "hdf5")
+    }
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock"):
+            for leftover in folder.rglob(f".*{PARTIAL}"):
+                leftover.unlink()
+            if shards:
+                description["shards"] = {
+                    name: _write_shards(folder, name, source, params)
+                    for name, source in sets.items()
+                }
+            elif not (folder / HDF5_NAME).is_file():
+                _write_hdf5(folder, sets, description)
+            write_json(folder / DESCRIPTION, description)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {folder}: {error.strerror}. Free some space, or set prepared_dir."
+        ) from error
+    return folder
+
+
+def _binding_settings(waveforms: bool) -> tuple[str, ...]:
+    return ("sample_rate", "clip_seconds") if waveforms else ("sample_rate", "fft_size", "hop_size")
+
+
+def _check_description(
+    path: Path, description: Any, params: SpeechDataParams, waveforms: bool = False
+) -> None:
+    if not isinstance(description, dict) or description.get("version") != FORMAT_VERSION:
+        raise UserError(
+            f"{path} is no speech corpus of format version {FORMAT_VERSION}. Prepare it again."
+        )
+    for name in _binding_settings(waveforms):
+        if description.get(name) != getattr(params, name):
+            raise UserError(
+                f"{path} was prepared with {name}={description.get(name)}, not "
+                f"{getattr(params, name)}. Set that value, or prepare the corpus again."
+            )
+
+
+def _shard_path(folder: Path, name: str, number: int) -> Path:
+    return folder / name / f"{number:08d}.tfrecords"
+
+
+def _write_shards(folder: Path, name: str, source: Fixed, params: SpeechDataParams) -> list[int]:
+    parts = np.array_split(np.arange(len(source)), min(params.prepared_shards, len(source)))
+    for number, indices in enumerate(progress(parts, f"Preparing {name}", unit="shard")):
+        if not (shard := _shard_path(folder, name, number)).is_file():
+            write_records(shard, (records.encode(source[index], params) for index in indices))
+    return [len(indices) for indices in parts]
+
+
+def _write_hdf5(folder: Path, sets: Mapping[str, Fixed], description: dict[str, Any]) -> None:
+    """A killed process can ruin a whole HDF5 file, so parts are written first and then joined."""
+    parts = {name: list(_write_parts(folder, name, source)) for name, source in sets.items()}
+    checksums = tables.Filters(fletcher32=True)
+    with create_hdf5(folder / HDF5_NAME) as file:
+        file.root._v_attrs.description = json.dumps(description)
+        for name, source in sets.items():
+            group, size = file.create_group("/", name), source.params.clip_samples
+            layouts = [("f4", (size,)), ("f4", (size,)), ("i4", ())]
+            arrays = {
+                key: file.create_earray(
+                    group,
+                    key,
+                    obj=np.zeros((0, *shape), dtype),
+                    filters=checksums,
+                    chunkshape=(1, size) if shape else None,
+                )
+                for key, (dtype, shape) in zip(_WAVE_FIELDS, layouts, strict=True)
+            }
+            for part in progress(parts[name], f"Joining {name}", unit="part"):
+                with np.load(part) as batch:
+                    for key, array in arrays.items():
+                        array.append(batch[key])
+    shutil.rmtree(folder / "parts")
+
+
+def _write_parts(folder: Path, name: str, source: Fixed) -> Iterator[Path]:
+    rows = max(_SAMPLES_PER_PART // source.params.clip_samples, 1)
+    for start in progress(range(0, len(source), rows), f"Preparing {name}", unit="part"):
+        if not (part := folder / "parts" / f"{name}-{start}.npz").is_file():
+            indices = np.arange(start, min(start + rows, len(source)))
+            batch: dict[str, Any] = source.read(indices, indices)
+            with atomic_path(part) as partial, partial.open("wb") as file:
+                np.savez(file, **batch)
+        yield part
+
+
+def _open_hdf5(
+    path: Path, names: tuple[str, ...], params: SpeechDataParams, cache: Path
+) -> dict[str, Hdf5Source]:
+    file = Hdf5File(path)
+    try:
+        description = json.loads(file.attributes().get("description", ""))
+    except (TypeError, ValueError):
+        description = None
+    _check_description(path, description, params, waveforms=True)
+    content = fingerprint_files([path], cache)
+    return {name: Hdf5Source(file, name, content) for name in names if f"/{name}" in file}

@@ -1,0 +1,158 @@
+"""Spectra in TFRecords: one SequenceExample a mixture, in shards under `<set>/`."""
+
+import contextlib
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from newbob.data.speech.examples import Clip
+from newbob.data.speech.settings import SpeechDataParams
+from newbob.data.speech.stft import FULL_SCALE, istft, stft
+from newbob.utils.errors import UserError
+from newbob.utils.files import build_once, find_files, read_json, write_json
+from newbob.utils.fingerprint import fingerprint_files
+from newbob.utils.formats import tfrecord
+from newbob.utils.reporting.log import log, progress
+from newbob.utils.source import Batch, Source
+
+FIELDS = ("inputs", "labels", "xtheta", "ytheta")
+SHARD_SUFFIXES = (".tfrecords", ".tfrecord", ".tfrecords.gz", ".tfrecord.gz")
+INDEX_VERSION = 1
+
+
+def encode(clip: Clip, params: SpeechDataParams) -> bytes:
+    """A clip's magnitudes and phases as a serialised SequenceExample."""
+    waves = np.stack([clip.noisy, clip.clean]) * FULL_SCALE
+    spectra = stft(waves, params.fft_size, params.hop_size).astype(np.complex64)
+    example = _protos().example_pb2.SequenceExample()
+    for name, values in zip(FIELDS, [*np.abs(spectra), *np.angle(spectra)], strict=True):
+        prefix = _frame_prefix(values.shape[1])
+        frames = b"".join(prefix + frame.tobytes() for frame in values.astype("<f4"))
+        example.feature_lists.feature_list[name].MergeFromString(frames)
+    return example.SerializeToString(deterministic=True)
+
+
+def decode(record: bytes, shard: Path, params: SpeechDataParams) -> np.ndarray:
+    """The four `FIELDS` of a record, as float32 [4, frames, bins]."""
+    lists: Any = {}
+    with contextlib.suppress(DecodeError):
+        lists = _protos().example_pb2.SequenceExample.FromString(record).feature_lists.feature_list
+    if not all(name in lists and lists[name].feature for name in FIELDS):
+        raise UserError(
+            f"{shard} has a record that is no SequenceExample with the feature lists "
+            f"{', '.join(FIELDS)}. Check that it belongs to this corpus."
+        )
+    first = lists[FIELDS[0]].feature
+    frames, bins = len(first), len(first[0].float_list.value)
+    if bins != params.fft_size // 2 + 1:
+        raise UserError(
+            f"{shard} has {bins} frequency bins, but fft_size={params.fft_size} gives "
+            f"{params.fft_size // 2 + 1}. Set fft_size={2 * (bins - 1)}, with the corpus's "
+            "hop_size and sample_rate."
+        )
+    # Serialised again, every frame is the same prefix and then its floats: no loop in Python.
+    prefix = np.frombuffer(_frame_prefix(bins), np.uint8)
+    fields = []
+    for name in FIELDS:
+        raw = np.frombuffer(lists[name].SerializeToString(), np.uint8)
+        width = len(prefix) + 4 * bins
+        if len(raw) != frames * width or (raw.reshape(-1, width)[:, : len(prefix)] != prefix).any():
+            raise UserError(f"{shard} has a record whose lists differ in shape. Write it again.")
+        fields.append(raw.reshape(frames, width)[:, len(prefix) :])
+    values = np.stack(fields).view("<f4")
+    if not np.isfinite(values).all():
+        raise UserError(f"{shard} has values that are NaN or infinite. Write it again.")
+    return values
+
+
+class RecordSource(Source):
+    """Batches of `FIELDS` [B, T, F] float32 and `frames` [B] int32, from one set's shards."""
+
+    def __init__(self, folder: Path, params: SpeechDataParams, cache: Path) -> None:
+        self.params = params
+        shards = sorted(find_files(folder, SHARD_SUFFIXES), key=str)
+        if not shards:
+            raise UserError(f"{folder} holds no .tfrecords files. Restore them from a copy.")
+        _warn_of_gaps(shards)
+        self.fingerprint = fingerprint_files(shards, cache)
+        name = f"v{INDEX_VERSION}-{self.fingerprint}-{params.fft_size}"
+        home = build_once(
+            cache / "speech_records" / name, lambda partial: _write_index(partial, shards, params)
+        )
+        #: The number of records in each shard.
+        self.counts = {}
+        self._places: list[tuple[Path, int]] = []
+        index = read_json(home / "index.json")
+        for shard, (copy, offsets) in zip(shards, index["shards"], strict=True):
+            readable = home / copy if copy else shard
+            self._places += [(readable, offset) for offset in offsets]
+            self.counts[shard] = len(offsets)
+        self._frames = index["frames"]
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def read(self, indices: np.ndarray, seeds: np.ndarray) -> Batch:
+        shape = (len(FIELDS), len(indices), self._frames, self.params.fft_size // 2 + 1)
+        fields, frames = np.zeros(shape, np.float32), np.zeros(len(indices), np.int32)
+        for row, index in enumerate(indices):
+            values = self._record(index)
+            frames[row] = values.shape[1]
+            fields[:, row, : frames[row]] = values
+        return dict(zip(FIELDS, fields, strict=True)) | {"frames": frames}
+
+    def clip(self, index: int) -> Clip:
+        """A record turned back into waveforms, up to the centre of its last frame."""
+        values, hop = self._record(index), self.params.hop_size
+        spectra = values[:2] * np.exp(1j * values[2:]) / FULL_SCALE
+        waves = istft(spectra, self.params.fft_size, hop, max(hop * (values.shape[1] - 1), 1))
+        return Clip(f"{index:05d}", *waves.astype(np.float32))
+
+    def _record(self, index: int) -> np.ndarray:
+        shard, offset = self._places[index]
+        return decode(tfrecord.read_record(shard, offset), shard, self.params)
+
+
+def _write_index(folder: Path, shards: list[Path], params: SpeechDataParams) -> None:
+    """Check every record once. GZIP cannot be read by position, so it is unpacked here."""
+    entries, frames = [], 0
+    for number, shard in enumerate(progress(shards, "Checking records", unit="shard")):
+        offsets = []
+        for offset, record in tfrecord.iter_records(shard):
+            frames = max(frames, decode(record, shard, params).shape[1])
+            offsets.append(offset)
+        if not offsets:
+            raise UserError(f"{shard} is empty. Restore it from a copy, or remove it.")
+        copy = f"{number}.tfrecords" if tfrecord.is_compressed(shard) else None
+        if copy:
+            tfrecord.write_records(folder / copy, (r for _, r in tfrecord.iter_records(shard)))
+        entries.append((copy, offsets))
+    write_json(folder / "index.json", {"frames": frames, "shards": entries})
+
+
+def _warn_of_gaps(shards: list[Path]) -> None:
+    stems = [shard.name.partition(".")[0] for shard in shards]
+    if all(stem.isdecimal() for stem in stems):
+        numbers = sorted(map(int, stems))
+        gap = next((a + 1 for a, b in zip(numbers, numbers[1:], strict=False) if b > a + 1), None)
+        if gap is not None:
+            log.warning("%s has no shard number %d. Was it lost?", shards[0].parent, gap)
+
+
+@functools.cache
+def _frame_prefix(bins: int) -> bytes:
+    """What precedes each frame's floats in a serialised FeatureList."""
+    frames = _protos().feature_pb2.FeatureList()
+    frames.feature.add().float_list.value.extend([0.0] * bins)
+    return frames.SerializeToString()[: -4 * bins]
+
+
+def _protos() -> Any:
+    """TensorFlow's message classes. It loads slowly, and no other kind of corpus needs it."""
+    from tensorflow.core import example
+    from tensorflow.core.example import example_pb2, feature_pb2  # noqa: F401
+
+    return example

@@ -1,0 +1,58 @@
+"""What went into each set, for the log and for the record."""
+
+from collections.abc import Mapping
+
+from newbob.data.speech.examples import Sounds
+from newbob.data.speech.listing import Recording
+
+
+def record_splits(sets: Mapping[str, Sounds]) -> dict[str, dict[str, list[str]]]:
+    """The names of each set's speech, noise and rooms."""
+    return {
+        name: {
+            kind: [item.name for item in items]
+            for kind, items in vars(sounds.material).items()
+            if items
+        }
+        for name, sounds in sets.items()
+    }
+
+
+def describe_sets(sets: Mapping[str, Sounds], rate: int) -> list[str]:
+    """A line for each set, which also says what it shares with training."""
+    train = sets["train"].material
+    lines = []
+    for name, sounds in sets.items():
+        material = sounds.material
+        kind = "pairs" if material.paired else "utterances"
+        parts = [f"{len(material.speech)} {kind} ({_minutes(sounds, material.speech, rate)})"]
+        if speakers := _speakers(material.speech):
+            seen = speakers & _speakers(train.speech)
+            parts.append(f"{len(speakers)} speakers" + _novelty(name, len(seen)))
+        if material.noise:
+            heard = {item.path for item in material.noise} & {item.path for item in train.noise}
+            minutes = _minutes(sounds, material.noise, rate)
+            parts.append(f"{len(material.noise)} noises ({minutes})" + _novelty(name, len(heard)))
+        if material.rooms:
+            parts.append(f"{len(material.rooms)} rooms")
+        lines.append(f"{name}: {'; '.join(parts)}")
+    if not _speakers(train.speech):
+        lines.append(
+            "The speakers are unknown, so held-out files may share voices with training. "
+            "Use a folder for each speaker, or set speaker_pattern."
+        )
+    if "test_oc" in sets and "test_cc" not in sets:
+        lines.append("There is no test_cc, since no utterance of a training speaker is set aside.")
+    return lines
+
+
+def _speakers(speech: list[Recording]) -> set[str]:
+    return {item.speaker for item in speech if item.speaker}
+
+
+def _novelty(set_name: str, shared: int) -> str:
+    return "" if set_name == "train" else f", {shared or 'none'} also in training"
+
+
+def _minutes(sounds: Sounds, items: list[Recording], rate: int) -> str:
+    return f"{sum(sounds[item.path].length for item in items) / rate / 60:.1f} min"
