@@ -73,7 +73,8 @@ class Hdf5File:
         if not path.is_file():
             raise UserError(f"There is no file {path}. Check the path.")
         with _reading(path):
-            self._file = tables.open_file(str(path), "r")
+            # By default every array that is read keeps up to 16 MB in memory.
+            self._file = tables.open_file(str(path), "r", chunk_cache_size=2**21)
         self._close = weakref.finalize(self, _close, path, self._file)
         _open_files.add(self)
 

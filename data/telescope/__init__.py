@@ -1,0 +1,1 @@
+"""Events of Cherenkov telescope arrays: readers, camera mapping, splits and synthetic showers."""

@@ -1,0 +1,147 @@
+"""From the setting `data` to training, validation and test events."""
+
+import dataclasses
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from newbob.data.telescope.demo import demo_file
+from newbob.data.telescope.events import SETS, EventFile
+from newbob.data.telescope.parameters import parameter_statistics
+from newbob.data.telescope.settings import TelescopeDataParams
+from newbob.data.telescope.source import SUFFIXES, EventSource, classes_of, open_events
+from newbob.utils.errors import UserError, did_you_mean
+from newbob.utils.files import find_files
+from newbob.utils.fingerprint import fingerprint_files
+from newbob.utils.reporting.log import log, progress
+from newbob.utils.source import Corpus
+
+MAX_BATCH_BYTES = 2**34
+_OPEN_FILES = 32
+_STATISTICS_EVENTS = 20_000
+
+
+def load_corpus(params: TelescopeDataParams, cache: Path, parameters: bool) -> Corpus:
+    """The events' images or, with `parameters`, their image parameters."""
+    sets = load_sets(params, cache, parameters)
+    training, files = sets["training"], sets["training"].files
+    if not len(training):
+        raise UserError(
+            f"{params.data or 'The synthetic set'} leaves no event to train on. Add files, or "
+            "check the settings min_triggers, ignored_codes and the fractions of the sets."
+        )
+    if len(np.unique(training.labels)) < 2:
+        log.warning("All training events are of one class: the model cannot learn to separate.")
+    shape = [len(training.format.telescopes), *training.format.shape]
+    if 4 * np.prod([params.batch_size, *shape], dtype=float) > MAX_BATCH_BYTES:
+        raise UserError(
+            f"A batch of {params.batch_size} events of shape {shape} is over the limit of "
+            f"{MAX_BATCH_BYTES >> 30} GB. Lower batch_size, or choose fewer telescopes."
+        )
+
+    facts: dict[str, Any] = {
+        "format": dataclasses.asdict(training.format),
+        "split": split_checksum(sets),
+    }
+    if parameters:
+        facts["statistics"] = parameter_statistics(sample_parameters(training)[0])
+    summary = [
+        f"{len(files)} file(s) in the {training.format.layout} layout: {shape[0]} telescopes, "
+        f"{training.format.field} of shape {shape[1:]}",
+        *(_describe(name, source) for name, source in sets.items()),
+    ]
+    if parameters:
+        summary.append("Parameters: " + ", ".join(training.format.columns))
+    if left_out := sum(len(file.events.ids) for file in files) - sum(map(len, sets.values())):
+        summary.append(f"Left out by ignored_codes or min_triggers: {left_out} events")
+    validates = len(sets["validation"]) and not params.skip_validation
+    return Corpus(
+        train=training,
+        validation=sets["validation"] if validates else None,
+        facts=facts,
+        fingerprint=fingerprint_files([file.path for file in files], cache),
+        summary=tuple(summary),
+        splits={name: {"events": len(source)} for name, source in sets.items()},
+        synthetic=params.data is None,
+    )
+
+
+def load_sets(params: TelescopeDataParams, cache: Path, parameters: bool) -> dict[str, EventSource]:
+    """A source for each of SETS; some may be empty."""
+    root = Path(params.data) if params.data else demo_file(params, cache, parameters)
+    paths = find_files(root, SUFFIXES)
+    if not paths:
+        raise UserError(f"{root} holds no {', '.join(SUFFIXES)} file. Check the setting data.")
+    files: list[EventFile] = []
+    for path in progress(paths, "Indexing"):
+        files.append(open_events(path, params, parameters, files[0].format if files else None))
+        if len(files) > _OPEN_FILES:
+            files[-1].release()
+    usable = [_usable_events(file, params) for file in files]
+    stored = [file.events.sets for file in files if file.events.sets is not None]
+    members = stored or _split(files, params)
+    return {
+        name: EventSource(
+            files,
+            [np.flatnonzero(ok & (own == number)) for ok, own in zip(usable, members, strict=True)],
+        )
+        for number, name in enumerate(SETS)
+    }
+
+
+def split_checksum(sets: dict[str, EventSource]) -> list[int]:
+    """Changes when an event enters or leaves a set."""
+    return [zlib.crc32(source.ids.astype("<i8").tobytes()) for source in sets.values()]
+
+
+def sample_parameters(source: EventSource) -> tuple[np.ndarray, np.ndarray]:
+    """The rows [R, columns] of triggered telescopes and their labels, from all or many events."""
+    count = min(len(source), _STATISTICS_EVENTS)
+    indices = np.linspace(0, len(source) - 1, count).round().astype(int)
+    events, telescopes = np.nonzero(source.triggers[indices])
+    return source.inputs(indices)["parameters"][events, telescopes], source.labels[indices][events]
+
+
+def _usable_events(file: EventFile, params: TelescopeDataParams) -> np.ndarray:
+    codes = file.events.codes
+    if np.isnan(codes).any():
+        absent = file.label_column not in file.truth_columns
+        hint = did_you_mean(file.label_column, file.truth_columns) if absent else ""
+        raise UserError(
+            f"{file.path} has {np.isnan(codes).sum()} events without a particle code in the "
+            f"column '{file.label_column}'. Train on simulated events, or set label_column.{hint}"
+        )
+    ignored = np.isin(codes, params.ignored_codes)
+    unknown = np.unique(codes[(classes_of(codes, params) < 0) & ~ignored])
+    if len(unknown):
+        listed = ", ".join(f"{code:g}" for code in unknown[:10])
+        raise UserError(
+            f"{file.path}: '{file.label_column}' holds the particle codes {listed}, which belong "
+            "to no class. Add each to gamma_codes, background_codes or ignored_codes."
+        )
+    return ~ignored & ((file.events.rows >= 0).sum(1) >= params.min_triggers)
+
+
+def _split(files: Sequence[EventFile], params: TelescopeDataParams) -> list[np.ndarray]:
+    """Each event's set. It follows the ids, so copies of an event never end up in two sets."""
+    ids = [file.events.ids for file in files]
+    distinct, keys = np.unique(np.concatenate(ids), axis=0, return_inverse=True)
+    ranks = np.random.default_rng(params.split_seed).permutation(len(distinct))[keys]
+    test, validation = (
+        max(round(fraction * len(distinct)), fraction > 0)
+        for fraction in (params.test_fraction, params.validation_fraction)
+    )
+    sets = np.select([ranks < test, ranks < test + validation], [2, 1], 0)
+    return np.split(sets, np.cumsum([len(each) for each in ids])[:-1])
+
+
+def _describe(name: str, source: EventSource) -> str:
+    if not len(source):
+        return f"{name.capitalize()}: no events"
+    return (
+        f"{name.capitalize()}: {len(source)} events, {source.labels.sum()} of them gamma rays, "
+        f"{source.triggers.sum(1).mean():.1f} telescopes triggered on average"
+    )

@@ -1,0 +1,147 @@
+"""What every layout of telescope files is read into. E: events, N: telescopes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from newbob.data.telescope.settings import TelescopeDataParams
+from newbob.utils.errors import UserError, did_you_mean
+from newbob.utils.formats.hdf5 import Hdf5File
+
+SETS = ("training", "validation", "test")
+MAX_TELESCOPES = 512
+_BLOCK_BYTES = 2**23
+
+
+@dataclass(frozen=True)
+class InputFormat:
+    """What a model reads. The first training file fixes it, and it is stored with the run."""
+
+    layout: str
+    telescopes: Sequence[int]
+    types: Sequence[str]
+    #: [N, 2]: x and y in metres.
+    positions: Sequence[Sequence[float]]
+    #: Of one telescope's input: [width, length, channels], or [columns].
+    shape: Sequence[int]
+    #: The parameters that are read; empty for images.
+    columns: Sequence[str] = ()
+
+    @property
+    def field(self) -> str:
+        """The name of the input in a batch."""
+        return "parameters" if self.columns else "images"
+
+
+class Events(NamedTuple):
+    """The index of a file: everything about its events except the telescopes' data."""
+
+    #: [E, 2]: the run or observation, and the event's number within it.
+    ids: np.ndarray
+    #: [E, N]: where each telescope's data is; -1 if it did not trigger.
+    rows: np.ndarray
+    #: [E]: particle codes, and true energies in TeV. NaN where the file has none.
+    codes: np.ndarray
+    energies: np.ndarray
+    #: [E]: an index into SETS, if the file is split already.
+    sets: np.ndarray | None = None
+
+
+class EventFile(ABC):
+    """An indexed file, from which the data of any events is read on request."""
+
+    format: InputFormat
+    events: Events
+    #: Where particle codes were looked for, and what is there; for messages.
+    label_column: str
+    truth_columns: Sequence[str] = ()
+
+    def __init__(self, file: Hdf5File, params: TelescopeDataParams) -> None:
+        self.path = file.path
+        self.params = params
+        self._file: Hdf5File | None = file
+
+    @abstractmethod
+    def _read_telescope(self, file: Hdf5File, telescope: int, rows: np.ndarray) -> np.ndarray:
+        """[rows, *shape] for the telescope at this place in `format.telescopes`."""
+
+    def read_into(self, inputs: np.ndarray, places: np.ndarray, events: np.ndarray) -> None:
+        """Fill `inputs[places]` [N, *shape] with `events`, in one request for each telescope."""
+        file = self._file or Hdf5File(self.path)
+        for telescope, rows in enumerate(self.events.rows[events].T):
+            triggered = rows >= 0
+            if triggered.any():
+                values = self._read_telescope(file, telescope, rows[triggered])
+                inputs[places[triggered], telescope] = values
+
+    def release(self) -> None:
+        """From now on, open the file only for the length of a read."""
+        self._file = None
+
+    def _choose_telescopes(self, ids: np.ndarray, like: InputFormat | None) -> list[int]:
+        """Which rows of the file's table of telescopes are used, in the order of the inputs."""
+        present = ids.tolist()
+        wanted = like.telescopes if like else self.params.telescopes or present
+        if len(set(present)) != len(present) or not present:
+            raise UserError(f"{self.path} must list each telescope once, but lists {present}.")
+        if missing := sorted(set(wanted) - set(present)):
+            raise UserError(
+                f"{self.path} lacks the telescopes {missing}; it has {present}. Use files of one "
+                "array, and only its ids in the setting telescopes."
+            )
+        if not self.params.telescopes and len(present) != len(wanted):
+            raise UserError(
+                f"{self.path} has {len(present)} telescopes, not {len(wanted)}. Use files of one "
+                "array, or train with the common ids in the setting telescopes."
+            )
+        if len(wanted) > MAX_TELESCOPES:
+            raise UserError(
+                f"{self.path} has {len(wanted)} telescopes, and the limit is {MAX_TELESCOPES}. "
+                "Choose some with the setting telescopes."
+            )
+        rows = [present.index(telescope) for telescope in wanted]
+        return rows if like else sorted(rows)
+
+
+def column_names(file: Hdf5File, table: str) -> tuple[str, ...]:
+    """The columns of a table."""
+    return file.dtype(table).names or ()
+
+
+def require_columns(file: Hdf5File, table: str, names: Sequence[str]) -> None:
+    """Refuse a table that lacks one of the columns."""
+    present = column_names(file, table)
+    for name in names:
+        if name not in present:
+            hint = did_you_mean(name, present) or " Check that it is the right kind of file."
+            raise UserError(f"{file.path}: {table} has no column '{name}'.{hint}")
+
+
+def read_columns(file: Hdf5File, table: str, names: Sequence[str]) -> list[np.ndarray]:
+    """Some columns of a table, read in blocks, since the others may hold images."""
+    require_columns(file, table, names)
+    step = max(1, _BLOCK_BYTES // file.dtype(table).itemsize)
+    parts: list[list[np.ndarray]] = [[] for _ in names]
+    for start in range(0, max(1, file.shape(table)[0]), step):
+        block = file.read(table, start, start + step)
+        for part, name in zip(parts, names, strict=True):
+            part.append(block[name].copy())
+    return [np.concatenate(part) for part in parts]
+
+
+def read_truth(file: Hdf5File, table: str, name: str) -> np.ndarray:
+    """A column of numbers that only simulated events have; NaN if it is absent."""
+    if name not in column_names(file, table):
+        return np.full(file.shape(table)[0], np.nan)
+    (values,) = read_columns(file, table, [name])
+    if values.ndim != 1 or values.dtype.kind not in "biuf":
+        raise UserError(f"{file.path}: '{name}' in {table} must hold one number for each event.")
+    return values.astype(np.float64)
+
+
+def texts(column: np.ndarray) -> list[str]:
+    """A column of byte strings as text."""
+    return [value.decode("utf-8", "replace").strip() for value in column.astype(bytes)]

@@ -1,0 +1,100 @@
+"""Opening telescope files of any layout, and reading batches of their events."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from newbob.data.telescope.events import EventFile, InputFormat
+from newbob.data.telescope.layout_2017 import TELESCOPE_TABLE, File2017
+from newbob.data.telescope.layout_dl1 import LAYOUT, Dl1Images, Dl1Parameters
+from newbob.data.telescope.settings import TelescopeDataParams
+from newbob.utils.errors import UserError
+from newbob.utils.formats.hdf5 import Hdf5File
+from newbob.utils.source import Batch, Source
+
+SUFFIXES = (".h5", ".hdf5", ".hdf")
+_POSITION_TOLERANCE = 2.0  # metres
+
+
+def open_events(
+    path: Path, params: TelescopeDataParams, parameters: bool, like: InputFormat | None = None
+) -> EventFile:
+    """Index a file's images or `parameters`. With `like`, they must come in that format."""
+    file = Hdf5File(path)
+    reader: type[File2017 | Dl1Images | Dl1Parameters]
+    if TELESCOPE_TABLE in file:
+        reader = File2017
+    elif LAYOUT in file:
+        reader = Dl1Parameters if parameters else Dl1Images
+    else:
+        raise UserError(
+            f"{path} is not a telescope file: it has neither {TELESCOPE_TABLE} nor {LAYOUT}. "
+            "Move it away from the data."
+        )
+    if like and reader.layout != like.layout:
+        raise UserError(
+            f"{path} has the {reader.layout} layout, whose units differ from those of the "
+            f"{like.layout} layout that the model reads. Use files of one layout."
+        )
+    if parameters and reader is File2017:
+        raise UserError(f"{path} holds images, not parameters. Use a block for images.")
+    events = reader(file, params, like)
+    if not np.isfinite(events.format.positions).all():
+        raise UserError(f"{path}: a telescope's position is not a number. Mend it.")
+    if like:
+        _check_alike(path, events.format, like)
+    return events
+
+
+def _check_alike(path: Path, found: InputFormat, like: InputFormat) -> None:
+    if list(found.shape) != list(like.shape):
+        raise UserError(
+            f"{path} has images of shape {list(found.shape)}, but the model reads "
+            f"{list(like.shape)}. Use files with the same cameras and channels."
+        )
+    shifts = np.linalg.norm(np.subtract(found.positions, like.positions), axis=1)
+    if shifts.max() > _POSITION_TOLERANCE:
+        raise UserError(
+            f"{path}: telescope {found.telescopes[shifts.argmax()]} stands {shifts.max():.0f} m "
+            "from where the model has it. Use files of one array."
+        )
+
+
+def classes_of(codes: np.ndarray, params: TelescopeDataParams) -> np.ndarray:
+    """1 for gamma rays, 0 for background, and -1 for any other code or none."""
+    choices = [np.isin(codes, params.gamma_codes), np.isin(codes, params.background_codes)]
+    return np.select(choices, [1, 0], -1).astype(np.int32)
+
+
+class EventSource(Source):
+    """Some events of some files. Batches hold `images` or `parameters`, `triggers` and `labels`."""
+
+    def __init__(self, files: Sequence[EventFile], events: Sequence[np.ndarray]) -> None:
+        """`events` lists, for each file, the places in its index that belong to this source."""
+        self.files = files
+        self.format = files[0].format
+        self.file_numbers = np.repeat(np.arange(len(files)), [len(each) for each in events])
+        self._events = np.concatenate(events)
+        indexes = [(file.events, each) for file, each in zip(files, events, strict=True)]
+        self.ids = np.concatenate([index.ids[each] for index, each in indexes])
+        self.energies = np.concatenate([index.energies[each] for index, each in indexes])
+        self.triggers = np.concatenate([index.rows[each] >= 0 for index, each in indexes])
+        codes = np.concatenate([index.codes[each] for index, each in indexes])
+        self.labels = classes_of(codes, files[0].params)
+
+    def __len__(self) -> int:
+        return len(self._events)
+
+    def read(self, indices: np.ndarray, seeds: np.ndarray) -> Batch:
+        return {**self.inputs(indices), "labels": self.labels[indices]}
+
+    def inputs(self, indices: np.ndarray) -> Batch:
+        """What a model takes, [B, N, ...]: zeros for the telescopes that did not trigger."""
+        triggers = self.triggers[indices].astype(np.float32)
+        values = np.zeros((*triggers.shape, *self.format.shape), np.float32)
+        numbers = self.file_numbers[indices]
+        for number in np.unique(numbers):
+            (places,) = np.nonzero(numbers == number)
+            self.files[number].read_into(values, places, self._events[indices][places])
+        return {self.format.field: values, "triggers": triggers}
