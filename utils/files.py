@@ -4,6 +4,7 @@ import json
 import math
 import os
 import shutil
+import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,7 +46,7 @@ def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """A temporary path to write to, which replaces `path` only if the block succeeds."""
-    partial = path.with_name(f".{os.getpid()}-{path.name[-60:]}{PARTIAL}")
+    partial = path.with_name(f".{threading.get_native_id()}-{path.name[-60:]}{PARTIAL}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

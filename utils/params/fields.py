@@ -101,7 +101,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, declaration in declarations(type(self)).items():
-            object.__setattr__(self, name, _checked(name, getattr(self, name), declaration))
+            object.__setattr__(self, name, checked(name, getattr(self, name), declaration))
         self.check()
 
     def check(self) -> None:
@@ -125,12 +125,22 @@ def describe_type(annotation: Any) -> str:
     return _TYPE_NAMES.get(kind, f"a {getattr(kind, '__name__', kind)}")
 
 
-def _checked(name: str, value: Any, declaration: Declaration) -> Any:
+def checked(name: str, value: Any, declaration: Declaration) -> Any:
+    """`value` as the declared type, or a `UserError`."""
     try:
         return _convert(name, value, declaration.annotation, declaration)
     except TypeError:
         wanted = describe_type(declaration.annotation)
         raise UserError(f"The setting {name} must be {wanted}, not {value!r}.") from None
+
+
+def fits(name: str, value: Any, declaration: Declaration) -> bool:
+    """Whether `value` has the declared type, whatever its bounds."""
+    try:
+        _convert(name, value, declaration.annotation, dataclasses.replace(declaration, bounds=()))
+    except TypeError:
+        return False
+    return True
 
 
 def _convert(name: str, value: Any, annotation: Any, declaration: Declaration) -> Any:

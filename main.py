@@ -1,0 +1,105 @@
+"""Train, run, compare and export models. An experiment is a params file."""
+
+import argparse
+import importlib.util
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+EXAMPLES = """examples:
+  %(prog)s --params params/exp1.py          train, or continue training
+  %(prog)s --infer                          score the run trained last on its test data
+  %(prog)s --infer noisy/ --output clean/   run it on your own files
+"""
+# A flag, and the actions that it goes with. None stands for training.
+GOES_WITH = {
+    "fresh": (None, "sweep"),
+    "workers": (None, "sweep"),
+    "output": ("infer", "export", "compare"),
+    "reference": ("infer",),
+    "checkpoint": ("infer", "export"),
+    "model": ("infer", "export"),
+    "set": (None, "sweep", "prepare", "show_params", "infer", "export"),
+}
+ACTIONS = ("prepare", "show_params", "sweep", "infer", "export", "compare")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    """The command line."""
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument_group("the experiment").add_argument
+    add("--params", type=Path, metavar="FILE", help="the params file")
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="change a setting")
+    add("--run-dir", type=Path, metavar="DIR", help="the run folder (default: runs/<file's name>)")
+
+    add = parser.add_argument_group("training").add_argument
+    add("--fresh", action="store_true", help="move the old run aside and start again")
+    add("--workers", type=int, metavar="N", help="train on N local processes")
+
+    add = parser.add_argument_group("other actions").add_mutually_exclusive_group().add_argument
+    add("--prepare", action="store_true", help="check and prepare the data, then stop")
+    add("--show-params", action="store_true", help="print every setting with its meaning")
+    add("--sweep", action="append", metavar="NAME=V1,V2", help="train each combination; compare")
+    add("--infer", nargs="*", type=Path, metavar="INPUT", help="run on test data, or on INPUT")
+    add("--export", choices=("savedmodel", "onnx", "h5"), help="write the best model")
+    add("--compare", nargs="+", type=Path, metavar="RUN", help="show runs side by side")
+
+    add = parser.add_argument_group("for --infer, --export and --compare").add_argument
+    add("--output", type=Path, metavar="DIR", help="where the results go")
+    add("--reference", type=Path, metavar="PATH", help="the truth to score INPUT against")
+    add("--checkpoint", metavar="NAME", help="a checkpoint other than the best")
+    add("--model", type=Path, metavar="FILE", help="an .h5 model, in place of a run folder")
+    return parser
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The flags, with `action` added. Exits with status 2 if they do not go together."""
+    parser = make_parser()
+    flags = parser.parse_args(argv)
+    given = {name for name, value in vars(flags).items() if value is not parser.get_default(name)}
+    flags.action = next((name for name in ACTIONS if name in given), None)
+    for name, actions in GOES_WITH.items():
+        if name in given and flags.action not in actions:
+            wanted = " or ".join(f"--{each}" if each else "training" for each in actions)
+            parser.error(f"--{name} goes with {wanted.replace('_', '-')}")
+    if flags.action not in ("infer", "export", "compare") and not flags.params:
+        parser.error("name an experiment, as in --params params/exp1.py")
+    if flags.model and (flags.run_dir or flags.checkpoint):
+        parser.error("--model replaces --run-dir and --checkpoint; give only one")
+    if flags.reference and not flags.infer:
+        parser.error("--reference needs your files, as in --infer INPUT --reference PATH")
+    if flags.workers is not None and not 1 <= flags.workers <= 256:
+        parser.error("--workers must be from 1 to 256")
+    flags.argv = list(argv)
+    return flags
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    try:
+        flags = parse(sys.argv[1:] if argv is None else argv)
+    except SystemExit as refusal:
+        return int(refusal.code or 0)
+    from newbob.utils.commands.dispatch import dispatch
+
+    return dispatch(flags)
+
+
+def _import_this_checkout() -> None:
+    """Make this folder the package `newbob`, and leave the names of its subfolders to users."""
+    root = Path(__file__).resolve().parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != root]
+    spec = importlib.util.spec_from_file_location("newbob", root / "__init__.py")
+    assert spec and spec.loader
+    sys.modules["newbob"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["newbob"])
+
+
+if __name__ == "__main__":
+    _import_this_checkout()
+    sys.exit(main())

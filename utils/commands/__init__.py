@@ -1,0 +1,1 @@
+"""What each flag of the command line does."""

@@ -1,0 +1,163 @@
+"""Training: open the run folder, check that it may continue, run the loop, finish."""
+
+import contextlib
+import io
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from newbob.utils.errors import UserError
+from newbob.utils.params.loading import Experiment
+from newbob.utils.params.stored import to_json
+from newbob.utils.reporting.log import LogFile, log, logging_to
+from newbob.utils.runs.checkpoint import Checkpoint
+from newbob.utils.runs.folder import RunFolder
+from newbob.utils.runs.record import (
+    continue_record,
+    make_record,
+    refuse_other_data,
+    refuse_other_settings,
+)
+from newbob.utils.source import Corpus
+from newbob.utils.training import loop
+from newbob.utils.training.graph import TrainingGraph
+from newbob.utils.training.network import Network
+from newbob.utils.training.recorder import Recorder, status
+from newbob.utils.training.run import Run
+from newbob.utils.training.signals import Interrupted, StopRequest, on_stop_signals
+from newbob.utils.training.start import check_fits, describe_corpus, first_checkpoint, load_corpus
+from newbob.utils.training.state import State
+from newbob.utils.workers.agreement import refuse_other_corpus, refuse_other_params
+from newbob.utils.workers.team import Team, WorkerLost
+
+
+@dataclass
+class Opened:
+    """What a worker has once its data is checked. Only the chief has more than the corpus."""
+
+    corpus: Corpus
+    record: dict[str, Any]
+    checkpoint: Checkpoint | None = None
+    #: Whether the run is finished and its folder up to date.
+    complete: bool = False
+
+
+def train(experiment: Experiment, folder: RunFolder, team: Team, fresh: bool = False) -> None:
+    """Train `experiment` into `folder`, or continue it there."""
+    params, log_file = experiment.params, LogFile()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(logging_to(log_file))
+        refuse_other_params(team, params, experiment.code_digest())
+        opened = team.together(lambda: _open(experiment, folder, team, fresh, stack))
+        refuse_other_corpus(team, opened.corpus.fingerprint)
+        if team.any(opened.complete)[0]:
+            return
+        network = team.together(lambda: Network(TrainingGraph(params, opened.corpus, team), team))
+        stack.callback(network.close)
+        start = _from_chief(team.together(lambda: _starting_point(opened, network)), team)
+
+        recorder = Recorder(folder, params) if team.is_chief else None
+        if recorder:
+            stack.callback(recorder.close)
+            recorder.begin(start, experiment, opened.corpus)
+            log_file.open(folder.path / "train.log")
+            log.info("%s", network.graph.variable_table())
+            log.info("%s", _opening_line(start.state, folder, team))
+        stop = StopRequest()
+        with on_stop_signals(stop.receive):
+            _run_loop(Run(network, start, recorder, stop), folder)
+            if recorder:
+                _finish(start.state, experiment, recorder)
+
+
+def _open(
+    experiment: Experiment, folder: RunFolder, team: Team, fresh: bool, stack: contextlib.ExitStack
+) -> Opened:
+    params = experiment.params
+    if not team.is_chief:
+        cache = stack.enter_context(tempfile.TemporaryDirectory(prefix="newbob-"))
+        return Opened(load_corpus(params, Path(cache)), {})
+    if fresh:
+        folder.move_aside(needed=filter(None, [params.data, params.init_from]))
+    stack.enter_context(folder.locked())
+    if not folder.holds_run():
+        corpus = load_corpus(params, folder.cache)
+        describe_corpus(corpus, params)
+        return Opened(corpus, make_record(experiment, corpus))
+
+    stored = folder.record()
+    refuse_other_settings(stored, params, folder.path)
+    if (checkpoint := folder.checkpoints.latest()) is None:
+        raise UserError(
+            f"{folder.path} has a history but no checkpoint. Restore checkpoints/ from a copy, "
+            "or start again with --fresh."
+        )
+    corpus = load_corpus(params, folder.cache)
+    refuse_other_data(stored, params, corpus, folder.path)
+    reason = checkpoint.state.end(params)
+    published = status(checkpoint.state, params).items() <= folder.status().items()
+    intact = folder.record_file.is_file() and len(folder.history()) == checkpoint.state.epoch
+    if reason and published and intact and stored["settings"] == to_json(params):
+        log.info(
+            "%s is already finished: %s. Raise that limit to train on, or add --fresh to start "
+            "again.",
+            folder.path,
+            reason,
+        )
+        return Opened(corpus, stored, complete=True)
+    describe_corpus(corpus, params)
+    return Opened(corpus, continue_record(stored, experiment, corpus), checkpoint)
+
+
+def _starting_point(opened: Opened, network: Network) -> Checkpoint | None:
+    if not network.team.is_chief:
+        return None
+    if opened.checkpoint is None:
+        return first_checkpoint(network, opened.record)
+    check_fits(opened.checkpoint, network)
+    opened.checkpoint.record = opened.record
+    return opened.checkpoint
+
+
+def _from_chief(checkpoint: Checkpoint | None, team: Team) -> Checkpoint:
+    content = io.BytesIO()
+    if checkpoint and team.size > 1:
+        checkpoint.write(content)
+    sent = team.gather_bytes(content.getvalue())[0]
+    return checkpoint or Checkpoint.read(io.BytesIO(sent))
+
+
+def _opening_line(state: State, folder: RunFolder, team: Team) -> str:
+    workers = f" on {team.size} workers" if team.size > 1 else ""
+    if not state.history:
+        return f"Training into {folder.path}{workers}."
+    return f"Continuing {folder.path}{workers} at epoch {state.epoch}, step {state.position.steps}."
+
+
+def _run_loop(run: Run, folder: RunFolder) -> None:
+    try:
+        loop.train(run)
+    except Interrupted:
+        state = run.state
+        log.info(
+            "Stopped by a signal at epoch %d, step %d; all work is saved in %s. To continue, run "
+            "the same command again (without --fresh).",
+            state.epoch,
+            state.position.steps,
+            folder.path,
+        )
+        raise
+    except (WorkerLost, UserError):
+        # A step that fails has changed nothing, so the steps before it can still be saved.
+        with contextlib.suppress(UserError):
+            run.save_progress()
+        raise
+
+
+def _finish(state: State, experiment: Experiment, recorder: Recorder) -> None:
+    log.info("Training stopped: %s.", state.end(experiment.params))
+    log.info("The best weights are those of %s.", state.best_weights_name())
+    if not (state.best_epoch or state.cut_best):
+        log.warning("No epoch improved on the initial weights. Try a lower learning_rate.")
+    recorder.finish(state)

@@ -1,0 +1,125 @@
+"""Running a params file."""
+
+import ast
+import importlib
+import sys
+import traceback
+import types
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from newbob.utils.errors import UserError
+from newbob.utils.fingerprint import digest
+from newbob.utils.params.base import Params
+from newbob.utils.params.overrides import apply_overrides
+from newbob.utils.reporting.log import log
+
+PACKAGE = Path(__file__).resolve().parents[2]
+#: Every params file runs under this name, so its classes keep theirs when the file is renamed.
+MODULE = "__params__"
+_user_modules: set[str] = set()
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A params file that has been run."""
+
+    params: Params
+    path: Path
+    #: The file and the user's modules that it imported, by relative name.
+    sources: dict[str, bytes]
+
+    def code_digest(self) -> str:
+        """Changes with the user's code, but not with comments or the value of PARAMS."""
+        return digest(
+            [
+                ast.dump(statement)
+                for source in self.sources.values()
+                for statement in ast.parse(source).body
+                if not isinstance(statement, ast.Expr)
+                and not ast.unparse(statement).startswith("PARAMS")
+            ]
+        )
+
+
+def load_experiment(path: Path, overrides: Sequence[str] = ()) -> Experiment:
+    """Run the params file, apply each NAME=VALUE of `overrides`, and check the result."""
+    # Before the user's folder is on the path, where it could shadow a library.
+    from newbob.utils.training.model import Model
+
+    path = _locate(path)
+    module, sources = _run(path)
+    params = getattr(module, "PARAMS", None)
+    if not isinstance(params, Params):
+        raise UserError(
+            f"{path} must set PARAMS to a recipe's settings, as in PARAMS = SpeechParams(...)."
+        )
+    params = apply_overrides(params, overrides, vars(module))
+    model = params.model
+    if model is None or not issubclass(model, Model):
+        raise UserError(f"{path}: set model to a subclass of Model, not {model!r}.")
+    if missing := sorted(model.__abstractmethods__):
+        raise UserError(f"{path}: add {', '.join(missing)} to the model {model.__name__}.")
+    if not isinstance(params, model.params_class):
+        raise UserError(
+            f"{path}: the model {model.__name__} needs its settings as "
+            f"{model.params_class.__name__}(...), not {type(params).__name__}(...)."
+        )
+    return Experiment(params, path, sources)
+
+
+def _locate(path: Path) -> Path:
+    if path.is_file():
+        return path
+    if path.parts[:1] == ("params",) and (PACKAGE / path).is_file():
+        log.info("There is no %s here; using the one that ships with newbob.", path)
+        return PACKAGE / path
+    raise UserError(f"There is no params file {path}. Check the path given to --params.")
+
+
+def _run(path: Path) -> tuple[types.ModuleType, dict[str, bytes]]:
+    folder = path.resolve().parent
+    while _user_modules:  # those of an earlier params file may have the same names
+        sys.modules.pop(_user_modules.pop(), None)
+    module = sys.modules[MODULE] = types.ModuleType(MODULE)
+    module.__file__ = str(folder / path.name)
+    before = set(sys.modules)
+    sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    try:
+        sources = {path.name: path.read_bytes()}
+        exec(compile(sources[path.name], module.__file__, "exec"), vars(module))
+    except Exception as error:
+        raise UserError(_describe(error, path, folder)) from error
+    finally:
+        # Last on the path from now on: still found by late imports, but shadowing nothing.
+        sys.path[:] = [*(entry for entry in sys.path if entry != str(folder)), str(folder)]
+        _user_modules.update(name for name in set(sys.modules) - before if _is_in(name, folder))
+    for name in sorted(_user_modules):
+        file = Path(getattr(sys.modules[name], "__file__", None) or "")
+        if file.suffix == ".py":
+            sources[file.relative_to(folder).as_posix()] = file.read_bytes()
+    return module, sources
+
+
+def _is_in(name: str, folder: Path) -> bool:
+    """Whether the module `name` was found in `folder`, and not in an environment below it."""
+    attributes = getattr(sys.modules[name], "__dict__", {})
+    place = attributes.get("__file__") or next(iter(attributes.get("__path__") or ()), "")
+    top = folder / name.partition(".")[0]
+    found = Path(place).is_relative_to(top) or Path(place) == top.with_suffix(".py")
+    return found and top.name != "newbob"
+
+
+def _describe(error: Exception, path: Path, folder: Path) -> str:
+    if isinstance(error, SyntaxError):
+        place = f"{error.filename or path}, line {error.lineno or 1}"
+        return f"{place}: {error.msg}. Mend this syntax error, and save the file as UTF-8."
+    places = [
+        f"{frame.filename}, line {frame.lineno}"
+        for frame in traceback.extract_tb(error.__traceback__)
+        if Path(frame.filename).parent == folder and Path(frame.filename).name != "main.py"
+    ]
+    cause = error if isinstance(error, UserError) else f"{type(error).__name__}: {error}. Mend it."
+    return f"{places[-1] if places else path}: {cause}"

@@ -1,0 +1,95 @@
+"""Settings as JSON, and how two sets of them differ."""
+
+import contextlib
+import dataclasses
+import importlib
+import json
+import sys
+import typing
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from newbob.utils.errors import UserError
+from newbob.utils.params.base import Params
+from newbob.utils.params.fields import declarations, defaults
+
+
+def class_name(cls: type) -> str:
+    """'module:Class', by the recipe's public package if that offers the class."""
+    package = ".".join(cls.__module__.split(".")[:3])
+    public = is_shipped(package) and getattr(sys.modules[package], cls.__name__, None) is cls
+    return f"{package if public else cls.__module__}:{cls.__qualname__}"
+
+
+def is_shipped(name: str) -> bool:
+    """Whether the class called `name` is one of newbob's own."""
+    return name.startswith(("newbob.models.", "newbob.data.", "newbob.utils.params"))
+
+
+def find_class(name: str, base: type) -> type:
+    """The subclass of `base` called `name`. Only newbob's own modules are imported for it."""
+    module, _, qualified = name.partition(":")
+    found: Any = sys.modules.get(module)
+    if is_shipped(name):
+        with contextlib.suppress(ImportError):
+            found = importlib.import_module(module)
+    for part in qualified.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise UserError(
+            f"'{name}' is not a known {base.__name__} class. If it is your own, give the params "
+            "file that defines or imports it with --params."
+        )
+    return found
+
+
+def to_json(value: Any) -> Any:
+    """Settings, or one setting's value, as JSON values."""
+    if isinstance(value, type):
+        return class_name(value)
+    if dataclasses.is_dataclass(value):
+        return {each.name: to_json(getattr(value, each.name)) for each in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): to_json(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [to_json(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise UserError(
+        f"The setting value {value!r} cannot be stored. Use numbers, text, classes, and tuples "
+        "or dicts of those."
+    )
+
+
+def from_json(cls: type[Params], settings: Mapping[str, Any], model: type) -> Params:
+    """The reverse of `to_json`. A setting that was not stored takes its default."""
+    values = {**settings, "model": model}
+    for name, declaration in declarations(cls).items():
+        options = (declaration.annotation, *typing.get_args(declaration.annotation))
+        takes_class = any((typing.get_origin(each) or each) is type for each in options)
+        if takes_class and isinstance(values.get(name), str):
+            values[name] = find_class(values[name], object)
+    return cls(**values)
+
+
+def differences(stored: Mapping[str, Any], params: Params) -> dict[str, tuple[Any, Any]]:
+    """The stored and the present value of each setting that has changed."""
+    before = {**to_json(defaults(type(params))), **stored}
+    return {
+        name: (before[name], value)
+        for name, value in to_json(params).items()
+        if before[name] != value
+    }
+
+
+def list_differences(changes: Mapping[str, tuple[Any, Any]], names: Iterable[str]) -> str:
+    """An indented line for each of `names`."""
+    lines = (f"\n  {name}: {show(changes[name][0])} -> {show(changes[name][1])}" for name in names)
+    return "".join(lines)
+
+
+def show(value: Any) -> str:
+    """A JSON value as a params file would spell it, or nearly."""
+    if isinstance(value, list):
+        return f"({', '.join(map(show, value))}{',' if len(value) == 1 else ''})"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)

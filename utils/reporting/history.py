@@ -1,0 +1,59 @@
+"""An epoch as a row of history.csv and as a line of the log."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from newbob.utils.training.state import Means, State
+
+_NOT_LISTED = ("epoch", "verdict", "seconds", "steps", "skipped_steps", "stage")
+
+
+def history_row(
+    state: State, rates: Mapping[str, float], validation: Means, several_losses: bool
+) -> dict[str, Any]:
+    """The row of the epoch that has just been judged. `rates` holds its active losses."""
+    position = state.position
+    measured = {"train": position.means(), "val": validation}
+    row: dict[str, Any] = {"epoch": state.epoch, "learning_rate": next(iter(rates.values()))}
+    for kind, means in measured.items():
+        if means:
+            row[f"{kind}_loss"] = sum(means.losses[name] for name in rates)
+    verdict = "accepted" if state.schedule.accepted else "rejected"
+    row |= {
+        "verdict": verdict if state.epoch else "initial",
+        "seconds": position.seconds,
+        "steps": position.steps,
+        "skipped_steps": position.skipped_steps,
+        "stage": state.stage + 1,
+    }
+    if several_losses:
+        row |= {f"learning_rate_{name}": rate for name, rate in rates.items()}
+    for kind, means in measured.items():
+        names = [name for name in sorted(means) if several_losses or not name.startswith("loss_")]
+        row |= {f"{kind}_{name}": means[name] for name in names}
+    return row
+
+
+def history_table(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The rows, each with the standard columns first."""
+    first = dict.fromkeys(("epoch", "learning_rate", "train_loss", "val_loss", "verdict"))
+    return [first | row for row in history]
+
+
+def describe_epoch(state: State, rates: Mapping[str, float], speed: str) -> str:
+    """The last row and what follows from it. `rates` are those before the verdict."""
+    row = state.history[-1]
+    values = "  ".join(f"{name} {row[name]:.6g}" for name in row if name not in _NOT_LISTED)
+    notes = [f"{row['seconds']:.1f} s", *filter(None, [speed])]
+    line = f"Epoch {row['epoch']:<3} {row['verdict']:<8}  {values}  ({', '.join(notes)})"
+    events = []
+    if row["skipped_steps"]:
+        events.append(f"skipped {row['skipped_steps']} of {row['steps']} steps as not finite")
+    if row["verdict"] == "rejected":
+        events.append(f"restored epoch {state.best_epoch}")
+    if state.schedule.rates != rates:
+        name = next(iter(rates))
+        factor = state.schedule.rates[name] / rates[name]
+        verb = "halved" if factor == 0.5 else "cut"
+        events.append(f"rate {verb} to {row['learning_rate'] * factor:.4g}")
+    return line + (f"\n{'':10}{'; '.join(events)}" if events else "")

@@ -1,0 +1,141 @@
+"""The folder tensorboard/: scalars, histograms, pictures, the embedding and the profile."""
+
+import contextlib
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from newbob.utils.files import write_text
+from newbob.utils.reporting.log import log
+from newbob.utils.training.network import Network
+
+tf1 = tf.compat.v1
+
+EMBEDDED_POINTS = 2000
+_PROJECTOR = """embeddings {
+  tensor_name: "embedding"
+  tensor_path: "embedding/vectors.tsv"
+  metadata_path: "embedding/labels.tsv"
+}
+"""
+
+
+class _EventFile:
+    """Made on first use. A failure to write it does not end training."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._writer: Any = None
+
+    def add(self, epoch: int, summary: tf1.Summary) -> None:
+        try:
+            if self._writer is None:
+                self._folder.mkdir(parents=True, exist_ok=True)
+                name = f"events.out.tfevents.{time.time():.6f}.newbob"
+                self._writer = tf.io.TFRecordWriter(os.fsencode(self._folder.absolute() / name))
+                self._write(file_version="brain.Event:2")
+            self._write(step=epoch, summary=summary)
+        except (OSError, tf.errors.OpError):
+            log.warning("Cannot write to %s; TensorBoard will miss this epoch.", self._folder)
+
+    def close(self) -> None:
+        if self._writer is not None:
+            with contextlib.suppress(tf.errors.OpError):
+                self._writer.close()
+
+    def _write(self, **fields: Any) -> None:
+        self._writer.write(tf1.Event(wall_time=time.time(), **fields).SerializeToString())
+        self._writer.flush()
+
+
+class Board:
+    """Writes for TensorBoard, by epoch."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._scalars = _EventFile(folder)
+        self._model = _EventFile(folder / "model")
+
+    def restart(self, history: Sequence[Mapping[str, Any]]) -> None:
+        """Write the scalars anew, so that after a crash no point is missing or doubled."""
+        for file in self._folder.glob("events.out.tfevents.*.newbob"):
+            file.unlink()
+        for row in history:
+            self.add_row(row)
+
+    def add_row(self, row: Mapping[str, Any]) -> None:
+        """The numbers of a row of the history."""
+        values = [
+            tf1.Summary.Value(tag=name, simple_value=value)
+            for name, value in row.items()
+            if isinstance(value, int | float) and name != "epoch"
+        ]
+        self._scalars.add(row["epoch"], tf1.Summary(value=values))
+
+    def add_histograms(self, epoch: int, network: Network) -> None:
+        """The weights' histograms, if the settings ask for them."""
+        with contextlib.suppress(tf.errors.InvalidArgumentError):  # a weight that is not finite
+            self._add_summaries(epoch, network.session.run(network.graph.histograms))
+
+    def add_pictures(self, epoch: int, network: Network) -> None:
+        """The model's pictures of the first validation batch, and its embedding."""
+        graph = network.graph
+        if graph.pictures:
+            self._add_summaries(epoch, network.look(graph.pictures, 0))
+        if graph.validation.embedding is not None:
+            wanted = -(-EMBEDDED_POINTS // graph.params.batch_size)
+            batches = range(min(wanted, graph.validation_input.batches))
+            seen = [network.look(graph.validation.embedding, batch) for batch in batches]
+            vectors, labels = (np.concatenate(each) for each in zip(*seen, strict=True))
+            self._write_embedding(vectors[:EMBEDDED_POINTS], labels[:EMBEDDED_POINTS])
+
+    def close(self) -> None:
+        """Close the files."""
+        self._scalars.close()
+        self._model.close()
+
+    def _add_summaries(self, epoch: int, summaries: Sequence[bytes]) -> None:
+        if joined := b"".join(summaries):  # joining messages merges them
+            self._model.add(epoch, tf1.Summary.FromString(joined))
+
+    def _write_embedding(self, vectors: np.ndarray, labels: np.ndarray) -> None:
+        rows = ("\t".join(f"{value:.6g}" for value in vector) + "\n" for vector in vectors)
+        write_text(self._folder / "embedding/vectors.tsv", "".join(rows))
+        # With one column, the projector takes every line for a label: no header.
+        texts = (each.decode() if isinstance(each, bytes) else str(each) for each in labels)
+        lines = ((" ".join(text.split()) or "?") + "\n" for text in texts)
+        write_text(self._folder / "embedding/labels.tsv", "".join(lines))
+        write_text(self._folder / "projector_config.pbtxt", _PROJECTOR)
+
+
+class Profiler:
+    """Profiles `steps` steps, after the first few, which compile."""
+
+    WARM_UP = 3
+
+    def __init__(self, folder: Path, steps: int) -> None:
+        self._folder = folder
+        self._steps = steps
+        self._seen = 0
+        self._running = False
+
+    def count_step(self) -> None:
+        """Call after each step."""
+        self._seen += 1
+        if self._steps and self._seen == self.WARM_UP:
+            tf.profiler.experimental.start(str(self._folder))
+            self._running = True
+        elif self._seen == self.WARM_UP + self._steps:
+            self.close()
+
+    def close(self) -> None:
+        """Write the profile, if one is being taken."""
+        if self._running:
+            self._running = False
+            tf.profiler.experimental.stop()
+            log.info("Wrote a profile to %s.", self._folder / "plugins" / "profile")

@@ -1,0 +1,105 @@
+"""One checkpoint: all that a run needs to continue, in one checksummed .npz file."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from newbob.utils.errors import UserError
+from newbob.utils.training.state import State
+
+FORMAT_VERSION = 1
+# Prefixes of the variables that the trainer adds to the model's.
+OPTIMIZER = "optimizer/"
+AVERAGE = "moving_average/"
+
+Weights = dict[str, np.ndarray]
+
+
+class Damaged(UserError):
+    """A checkpoint that is not as it was written."""
+
+
+@dataclass
+class Checkpoint:
+    """A run at one moment. The arrays are never changed in place."""
+
+    #: A copy of params.json.
+    record: dict[str, Any]
+    state: State
+    current: Weights
+    #: What a rejection restores. The same object as `current` if they are equal.
+    best: Weights
+    #: The weights that `state.cut_best` describes.
+    cut: Weights | None = None
+
+    def best_model(self) -> Weights:
+        """The weights that serve inference."""
+        return model_weights(self.cut or self.best)
+
+    def write(self, file: IO[bytes]) -> None:
+        """Store it all."""
+        groups = {"current": self.current, "cut": self.cut or {}}
+        if self.best is not self.current:
+            groups["best"] = self.best
+        header = {
+            "format_version": FORMAT_VERSION,
+            "record": self.record,
+            "state": self.state.to_json(),
+        }
+        arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+        for group, weights in groups.items():
+            arrays |= {f"{group}/{name}": value for name, value in weights.items()}
+        np.savez(file, sha256=_checksum(arrays), **arrays)
+
+    @classmethod
+    def read(cls, file: Path | IO[bytes]) -> "Checkpoint":
+        """Load and verify what `write` stored."""
+        try:
+            with np.load(file, allow_pickle=False) as archive:
+                arrays = dict(archive)
+            if not np.array_equal(arrays.pop("sha256"), _checksum(arrays)):
+                raise ValueError("its checksum does not match")
+            header = json.loads(arrays.pop("header").tobytes())
+        except (FileNotFoundError, PermissionError, MemoryError):
+            raise
+        except Exception as error:  # damage surfaces as almost any error of zipfile or NumPy
+            raise Damaged(f"The checkpoint {file} is damaged ({str(error)[:60]}).") from error
+        check_version(header, FORMAT_VERSION, file)
+        groups: dict[str, Weights] = {}
+        for key, value in arrays.items():
+            group, _, name = key.partition("/")
+            groups.setdefault(group, {})[name] = value
+        state, current = State.from_json(header["state"]), groups["current"]
+        return cls(header["record"], state, current, groups.get("best", current), groups.get("cut"))
+
+
+def model_weights(weights: Mapping[str, np.ndarray]) -> Weights:
+    """The model's own variables among `weights`, averaged where there is an average."""
+    return {
+        name: weights.get(AVERAGE + name, value)
+        for name, value in weights.items()
+        if not name.startswith((OPTIMIZER, AVERAGE))
+    }
+
+
+def check_version(header: Mapping[str, Any], supported: int, origin: object) -> None:
+    """Refuse what a later release wrote in a later format."""
+    version = header.get("format_version")
+    if not isinstance(version, int) or version > supported:
+        raise UserError(
+            f"{origin} has format version {version}, but this newbob reads versions up to "
+            f"{supported}. Upgrade newbob."
+        )
+
+
+def _checksum(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    checksum = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        checksum.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        checksum.update(array.tobytes())
+    return np.frombuffer(checksum.digest(), np.uint8)

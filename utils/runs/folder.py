@@ -1,0 +1,144 @@
+"""A run folder: where it is, who may write to it, and its plain files."""
+
+import contextlib
+import csv
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from newbob.utils.errors import UserError
+from newbob.utils.files import PARTIAL, read_json
+from newbob.utils.reporting.log import log
+from newbob.utils.runs.record import check_record
+from newbob.utils.runs.store import CheckpointStore
+
+RUNS = Path("runs")
+
+
+class RunFolder:
+    """The paths of one run."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.cache = path / "cache"
+        self.record_file = path / "params.json"
+        self.history_file = path / "history.csv"
+        self.status_file = path / "status.json"
+        self.checkpoints = CheckpointStore(path / "checkpoints")
+
+    @classmethod
+    def choose(cls, run_dir: Path | None, params_file: Path | None) -> "RunFolder":
+        """The folder that is given, or named after the params file, or was trained last."""
+        if run_dir:
+            return cls(run_dir)
+        if params_file:
+            parts = params_file.with_suffix("").parts if params_file.name else ("",)
+            below = list(itertools.takewhile(lambda part: part != "params", parts[-2::-1]))
+            nested = "params" in parts[:-1] and ".." not in below
+            return cls(RUNS.joinpath(*(below[::-1] if nested else ()), parts[-1]))
+        runs = list(_runs_below(RUNS))
+        if not runs:
+            raise UserError(
+                f"There is no run under {RUNS}/. Train one with --params FILE, or give --run-dir."
+            )
+        last = max(runs, key=lambda run: run.status().get("updated", 0))
+        log.info("Using the run trained last: %s", last.path)
+        return last
+
+    @property
+    def name(self) -> str:
+        """The experiment's name."""
+        return self.path.resolve().name
+
+    def holds_run(self) -> bool:
+        """Whether training has stored anything here."""
+        return bool(self.checkpoints.files()) or (
+            self.record_file.is_file() and self.history_file.is_file()
+        )
+
+    def record(self) -> dict[str, Any]:
+        """The content of params.json or, if that is unreadable, a checkpoint's copy of it."""
+        try:
+            record = read_json(self.record_file)
+        except UserError:
+            if (checkpoint := self.checkpoints.latest()) is None:
+                raise UserError(
+                    f"{self.path} holds no run. Check the path, or train with --params FILE."
+                ) from None
+            log.warning("Cannot read %s; using the checkpoint's copy.", self.record_file)
+            record = checkpoint.record
+        return check_record(record, self.record_file)
+
+    def status(self) -> dict[str, Any]:
+        """The content of status.json; empty if there is none yet."""
+        with contextlib.suppress(UserError):
+            return read_json(self.status_file)
+        return {}
+
+    def history(self) -> list[dict[str, Any]]:
+        """The rows of history.csv, as numbers where they are, without the empty cells."""
+        if not self.history_file.is_file():
+            return []
+        with self.history_file.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            rows = list(csv.DictReader(file))
+        return [
+            {name: _number(cell) for name, cell in row.items() if name and cell} for row in rows
+        ]
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only writer. The system frees the lock of a process that dies."""
+        lock = FileLock(self.path / ".lock")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise UserError(
+                f"Another process is training in {self.path}. Wait for it, stop it, or choose "
+                "another --run-dir."
+            ) from None
+        except OSError as error:
+            raise UserError(
+                f"Cannot write to {self.path}: {error.strerror}. Choose another --run-dir."
+            ) from error
+        try:
+            for leftover in self.checkpoints.path.glob(f".*{PARTIAL}"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def move_aside(self, needed: Iterable[str]) -> None:
+        """Rename the folder if it holds a run, unless one of the `needed` paths lies in it."""
+        if not self.holds_run():
+            return
+        path = self.path.resolve()
+        if inside := [each for each in needed if Path(each).resolve().is_relative_to(path)]:
+            raise UserError(f"--fresh would move {inside[0]} aside too. Choose another --run-dir.")
+        if Path.cwd().is_relative_to(path):
+            raise UserError(f"--fresh cannot move {path} from within. Change to its parent folder.")
+        names = (f"{path.name}.old{number}" for number in itertools.count(1))
+        aside = next(each for each in map(path.with_name, names) if not os.path.lexists(each))
+        with self.locked():
+            path.rename(aside)
+        path.mkdir(exist_ok=True)  # `self.path` may be a link to it
+        log.info("Moved the old run to %s.", aside)
+
+
+def _runs_below(root: Path) -> Iterator[RunFolder]:
+    for folder, subfolders, _ in os.walk(root, followlinks=True):
+        run = RunFolder(Path(folder))
+        if run.holds_run():
+            subfolders[:] = set(subfolders) - {"cache", "infer", "source", "export", "checkpoints"}
+            yield run
+
+
+def _number(cell: str) -> Any:
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(cell)
+    return cell

@@ -1,0 +1,133 @@
+"""The record of a run, params.json, and whether a command may continue that run."""
+
+import contextlib
+import importlib.metadata
+import json
+import platform
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import newbob
+from newbob.utils.errors import UserError
+from newbob.utils.params import Params
+from newbob.utils.params.fields import declarations, defaults
+from newbob.utils.params.loading import Experiment
+from newbob.utils.params.stored import (
+    class_name,
+    differences,
+    is_shipped,
+    list_differences,
+    to_json,
+)
+from newbob.utils.reporting.log import log
+from newbob.utils.runs.checkpoint import check_version
+from newbob.utils.source import Corpus
+
+FORMAT_VERSION = 1
+_REMEDY = (
+    "\nUndo the change to continue it, add --fresh to move it aside and start again, or choose "
+    "another --run-dir."
+)
+
+
+def make_record(experiment: Experiment, corpus: Corpus) -> dict[str, Any]:
+    """All that inference and reports need besides the weights."""
+    params = experiment.params
+    settings, usual = to_json(params), to_json(defaults(type(params)))
+    return {
+        "format_version": FORMAT_VERSION,
+        "settings_class": class_name(type(params)),
+        "settings": settings,
+        "changed_settings": [name for name, value in settings.items() if value != usual[name]],
+        "data": {
+            "synthetic": corpus.synthetic,
+            "fingerprint": corpus.fingerprint,
+            "summary": list(corpus.summary),
+            "facts": json.loads(json.dumps(dict(corpus.facts), default=lambda each: each.tolist())),
+        },
+        "params_file": experiment.path.name,
+        "code_digest": experiment.code_digest(),
+        "git_commit": _git_commit(experiment.path.parent),
+        "versions": _versions(),
+    }
+
+
+def continue_record(
+    stored: Mapping[str, Any], experiment: Experiment, corpus: Corpus
+) -> dict[str, Any]:
+    """The record of a run that goes on: today's settings, and the rest as the run began."""
+    now = make_record(experiment, corpus)
+    warn_of_changed_code(stored, experiment)
+    if stored.get("versions") != now["versions"]:
+        log.warning("Library versions have changed since this run began, so rounding may differ.")
+    return {**stored, "settings": now["settings"], "changed_settings": now["changed_settings"]}
+
+
+def check_record(record: Any, origin: Path) -> dict[str, Any]:
+    """`record`, if it is one that this release reads."""
+    kinds = {"settings_class": str, "settings": dict, "data": dict}
+    if isinstance(record, dict) and "format_version" in record:
+        check_version(record, FORMAT_VERSION, origin)
+        whole = all(isinstance(record.get(key), kind) for key, kind in kinds.items())
+        if whole and isinstance(record["settings"].get("model"), str):
+            return record
+    raise UserError(f"{origin} is not as newbob writes it. Restore it from a copy.")
+
+
+def has_own_classes(record: Mapping[str, Any]) -> bool:
+    """Whether the run's model or settings class is the user's."""
+    return not (is_shipped(record["settings_class"]) and is_shipped(record["settings"]["model"]))
+
+
+def warn_of_changed_code(record: Mapping[str, Any], experiment: Experiment) -> None:
+    """Say so if the user's own model is no longer the one that was trained."""
+    if has_own_classes(record) and record.get("code_digest") != experiment.code_digest():
+        log.warning(
+            "The code of %s or its modules has changed since this run began; the run's source/ "
+            "holds the original.",
+            experiment.path,
+        )
+
+
+def refuse_other_settings(record: Mapping[str, Any], params: Params, folder: Path) -> None:
+    """Only free settings may change. Data may move, which `refuse_other_data` checks."""
+    changes, declared = differences(record["settings"], params), declarations(type(params))
+    refused = [name for name in changes if not (declared[name].free or declared[name].path)]
+    if "init_from" in changes and len({Path(each or "").name for each in changes["init_from"]}) > 1:
+        refused.append("init_from")
+    if refused:
+        listing = list_differences(changes, refused)
+        raise UserError(f"{folder} holds a run with other settings:{listing}{_REMEDY}")
+
+
+def refuse_other_data(
+    record: Mapping[str, Any], params: Params, corpus: Corpus, folder: Path
+) -> None:
+    """The corpus must have the content that the run began with."""
+    if record["data"]["fingerprint"] != corpus.fingerprint:
+        changes, declared = differences(record["settings"], params), declarations(type(params))
+        listing = list_differences(changes, [name for name in changes if declared[name].path])
+        before, now = record["data"]["summary"], corpus.summary
+        listing += "".join(f"\n  was: {line}" for line in before if line not in now)
+        listing += "".join(f"\n  now: {line}" for line in now if line not in before)
+        listing = listing or f"\n  files in {params.data or 'the data'} were edited or renamed"
+        raise UserError(f"The data has changed since the run in {folder} began:{listing}{_REMEDY}")
+
+
+def _versions() -> dict[str, str]:
+    versions = {"newbob": newbob.__version__, "python": platform.python_version()}
+    for package in ("tensorflow", "numpy", "tables", "soundfile"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return versions
+
+
+def _git_commit(folder: Path) -> str | None:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "rev-parse", "--verify", "HEAD"]
+        return subprocess.check_output(
+            command, cwd=folder, text=True, stderr=subprocess.DEVNULL, timeout=10
+        ).strip()
+    return None

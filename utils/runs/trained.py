@@ -1,0 +1,112 @@
+"""Opening a trained model: from a run folder, a checkpoint or an .h5 file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from newbob.utils.errors import UserError
+from newbob.utils.inference.predictor import Predictor
+from newbob.utils.params import Params
+from newbob.utils.params.fields import declarations
+from newbob.utils.params.loading import load_experiment
+from newbob.utils.params.overrides import apply_overrides
+from newbob.utils.params.stored import differences, find_class, from_json
+from newbob.utils.reporting.log import log
+from newbob.utils.runs.checkpoint import Checkpoint, Damaged, Weights, model_weights
+from newbob.utils.runs.folder import RunFolder
+from newbob.utils.runs.record import check_record, has_own_classes, warn_of_changed_code
+from newbob.utils.training.model import Facts, Model
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """Settings and weights that belong together."""
+
+    #: The content of params.json.
+    record: Mapping[str, Any]
+    params: Params
+    model: type[Model]
+    weights: Weights
+
+    @property
+    def facts(self) -> Facts:
+        """What the model knows of its training data."""
+        return self.record["data"]["facts"]
+
+    def predictor(self) -> Predictor:
+        """The model in a session of its own."""
+        return Predictor(self.params, self.facts, self.weights)
+
+
+def open_trained(
+    path: Path,
+    params_file: Path | None = None,
+    overrides: Sequence[str] = (),
+    checkpoint: str | None = None,
+) -> TrainedModel:
+    """The model at `path`. `params_file` is run only if a class is the user's own."""
+    record, weights = read_trained(path, checkpoint)
+    if has_own_classes(record):
+        if params_file is None:
+            raise UserError(
+                f"{path} was trained with classes that are not newbob's own "
+                f"({record['settings']['model']}). Give their params file too: --params FILE."
+            )
+        warn_of_changed_code(record, load_experiment(params_file))
+    model = find_class(record["settings"]["model"], Model)
+    stored = from_json(find_class(record["settings_class"], Params), record["settings"], model)
+    params = apply_overrides(stored, overrides)
+    for name in differences(record["settings"], params):
+        declaration = declarations(type(params))[name]
+        if not (declaration.free or declaration.path):
+            raise UserError(
+                f"The model was trained with its value of {name}, so --set cannot change it now. "
+                "Train another run with it."
+            )
+    return TrainedModel(record, params, model, weights)
+
+
+def read_trained(path: Path, checkpoint: str | None = None) -> tuple[dict[str, Any], Weights]:
+    """The record and the model's weights. No class is looked up."""
+    if path.suffix == ".npz" and path.is_file():
+        stored = _read_checkpoint(path)
+        return check_record(stored.record, path), _own_weights(stored)
+    if path.is_file():
+        from newbob.utils.export.h5 import read_h5
+
+        record, weights = read_h5(path)
+        return check_record(record, path), weights
+    if not path.is_dir():
+        raise UserError(f"There is no run or model {path}. Check the path, or train it first.")
+    folder = RunFolder(path)
+    record = folder.record()
+    if checkpoint not in (None, "best"):
+        return record, _own_weights(_read_checkpoint(folder.checkpoints.find(str(checkpoint))))
+    if (latest := folder.checkpoints.latest()) is None:
+        raise UserError(f"{path} has no checkpoint. Train it first, or restore checkpoints/.")
+    log.info("Using the best weights of %s: %s.", path, latest.state.best_weights_name())
+    if not (latest.state.best_epoch or latest.cut):
+        _warn_untrained()
+    return record, latest.best_model()
+
+
+def _read_checkpoint(file: Path) -> Checkpoint:
+    try:
+        return Checkpoint.read(file)
+    except Damaged as error:
+        raise UserError(f"{error} Choose another one.") from error
+
+
+def _own_weights(checkpoint: Checkpoint) -> Weights:
+    """The weights that training had reached in `checkpoint`, best or not."""
+    state = checkpoint.state
+    if not state.position.steps and checkpoint.current is checkpoint.best:
+        log.info("Using the weights of epoch %d.", state.best_epoch)
+        if not state.best_epoch:
+            _warn_untrained()
+    return model_weights(checkpoint.current)
+
+
+def _warn_untrained() -> None:
+    log.warning("No epoch has been accepted, so these are the untrained, initial weights.")

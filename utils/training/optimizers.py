@@ -1,0 +1,96 @@
+"""Adam, SGD with momentum and Adadelta, with clipping, weight decay and averaged weights."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from newbob.utils.params import Params
+from newbob.utils.params.base import OptimizerName
+from newbob.utils.runs.checkpoint import AVERAGE, OPTIMIZER
+
+_SLOTS = {"adam": ("m", "v"), "sgd": ("velocity",), "adadelta": ("gradients", "updates")}
+
+
+def _zeros(name: str, shape: Sequence[int], dtype: tf.DType = tf.float32) -> tf.Variable:
+    zeros = tf.compat.v1.zeros_initializer()
+    return tf.compat.v1.get_variable(name, shape, dtype, zeros, trainable=False)
+
+
+def average_of(variable: tf.Variable) -> tf.Variable:
+    """The variable that holds the moving average of `variable`. Call it in the root scope."""
+    return _zeros(AVERAGE + variable.op.name, variable.shape)
+
+
+class Optimizer:
+    """The slots and the update of one loss. Slots have stable names, which checkpoints rely on."""
+
+    def __init__(
+        self, loss: str, rule: OptimizerName, variables: Sequence[tf.Variable], params: Params
+    ) -> None:
+        self.rule = rule
+        self.variables = variables
+        self.params = params
+        self.steps = _zeros(f"{OPTIMIZER}{loss}/steps", [], tf.int64)
+        self.slots = [
+            [
+                _zeros(f"{OPTIMIZER}{loss}/{each.op.name}/{slot}", each.shape)
+                for slot in _SLOTS[rule]
+            ]
+            for each in variables
+        ]
+
+    def update(self, gradients: Sequence[tf.Tensor], norm: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
+        """One step. `norm` is the global norm of `gradients`."""
+        params = self.params
+        if params.clip_norm:
+            scale = params.clip_norm / tf.maximum(norm, params.clip_norm)
+            gradients = [gradient * scale for gradient in gradients]
+        step = tf.cast(self.steps.assign_add(1), tf.float32)
+        updates = []
+        for variable, slots, gradient in zip(self.variables, self.slots, gradients, strict=True):
+            before = []
+            if params.weight_decay and variable.shape.rank >= 2:
+                before = [variable.assign(variable * (1 - rate * params.weight_decay))]
+            with tf.control_dependencies(before):
+                update = self._apply(variable, slots, gradient, rate, step)
+            if params.average_decay:
+                average = average_of(variable)
+                # A short memory at first, so that the initial weights are soon forgotten.
+                share = 1 - tf.minimum(params.average_decay, step / (step + 9))
+                with tf.control_dependencies([update]):
+                    update = average.assign_add(share * (variable.read_value() - average))
+            updates.append(update)
+        return tf.group(*updates, step)
+
+    def _apply(
+        self,
+        variable: tf.Variable,
+        slots: Sequence[tf.Variable],
+        gradient: tf.Tensor,
+        rate: tf.Tensor,
+        step: tf.Tensor,
+    ) -> tf.Operation:
+        params, handles = self.params, [slot.handle for slot in slots]
+        shared = {"var": variable.handle, "lr": rate, "grad": gradient}
+        if self.rule == "sgd":
+            return tf.raw_ops.ResourceApplyMomentum(
+                accum=handles[0], momentum=params.momentum, **shared
+            )
+        if self.rule == "adadelta":
+            return tf.raw_ops.ResourceApplyAdadelta(
+                accum=handles[0],
+                accum_update=handles[1],
+                rho=params.adadelta_rho,
+                epsilon=params.optimizer_epsilon,
+                **shared,
+            )
+        return tf.raw_ops.ResourceApplyAdam(
+            m=handles[0],
+            v=handles[1],
+            beta1_power=params.momentum**step,
+            beta2_power=params.adam_beta2**step,
+            beta1=params.momentum,
+            beta2=params.adam_beta2,
+            epsilon=params.optimizer_epsilon,
+            **shared,
+        )

@@ -1,0 +1,94 @@
+"""What the chief writes into the run folder.
+
+The checkpoint is the one commit. Every other file is derived from it, so a kill at any moment
+leaves at worst a stale file, which the next start writes again.
+"""
+
+import time
+from typing import Any
+
+from newbob.utils.files import atomic_path, write_json
+from newbob.utils.formats.csv_file import write_csv
+from newbob.utils.params import Params
+from newbob.utils.params.loading import Experiment
+from newbob.utils.reporting.history import history_table
+from newbob.utils.reporting.tensorboard import Board, Profiler
+from newbob.utils.runs.checkpoint import Checkpoint
+from newbob.utils.runs.folder import RunFolder
+from newbob.utils.source import Corpus
+from newbob.utils.training.network import Network
+from newbob.utils.training.state import State
+
+
+def status(state: State, params: Params) -> dict[str, Any]:
+    """The content of status.json, but for its time stamp."""
+    return {
+        "stop_reason": state.end(params),
+        "epochs": state.epoch - 1,
+        "best_epoch": state.best_epoch,
+        "best_weights": state.best_weights_name(),
+        "training_seconds": state.seconds,
+    }
+
+
+class Recorder:
+    """Writes one run's files."""
+
+    def __init__(self, folder: RunFolder, params: Params) -> None:
+        self.folder = folder
+        self.params = params
+        self.board = Board(folder.path / "tensorboard")
+        self.profiler = Profiler(folder.path / "tensorboard", params.profile_steps)
+
+    def begin(self, start: Checkpoint, experiment: Experiment, corpus: Corpus) -> None:
+        """Record what is being run. Files edited since the run began are kept beside the first."""
+        path, state = self.folder.path, start.state
+        write_json(self.folder.record_file, start.record)
+        if corpus.splits:
+            write_json(path / "splits.json", dict(corpus.splits))
+        for name, content in experiment.sources.items():
+            copy = path / "source" / name
+            if state.history and not (copy.is_file() and copy.read_bytes() == content):
+                copy = path / "source" / f"from_epoch_{state.epoch}" / name
+            with atomic_path(copy) as partial:
+                partial.write_bytes(content)
+        self.board.restart(state.history)
+        if state.history:
+            self._publish(state, finished=False)
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Commit `checkpoint`."""
+        self.folder.checkpoints.save(checkpoint, self.params)
+        if checkpoint.state.position.steps:
+            self._write_status(checkpoint.state, finished=False)
+
+    def epoch_done(self, state: State, network: Network) -> None:
+        """Show the epoch that was just committed."""
+        epoch, every = state.epoch - 1, self.params.picture_epochs
+        self.board.add_row(state.history[-1])
+        self.board.add_histograms(epoch, network)
+        if every and epoch and (epoch - 1) % every == 0:
+            self.board.add_pictures(epoch, network)
+        self._publish(state, finished=False)
+
+    def finish(self, state: State) -> None:
+        """Mark the run as finished."""
+        self._publish(state, finished=True)
+
+    def close(self) -> None:
+        """Flush and close what is open."""
+        self.profiler.close()
+        self.board.close()
+
+    def _publish(self, state: State, finished: bool) -> None:
+        assert self.params.model
+        write_csv(self.folder.history_file, history_table(state.history))
+        for name, content in self.params.model.history_files(state.history).items():
+            write_json(self.folder.path / name, content)
+        self._write_status(state, finished)
+
+    def _write_status(self, state: State, finished: bool) -> None:
+        content = status(state, self.params) | {"updated": time.time()}
+        if not finished:  # a rerun then completes what is left to do at the end
+            content["stop_reason"] = None
+        write_json(self.folder.status_file, content)

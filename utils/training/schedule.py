@@ -1,0 +1,118 @@
+"""The schedules: pure functions from validation losses to verdict, rates and stop."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from newbob.utils.params import Params
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """What a stage remembers between epochs. Its dicts hold the active losses."""
+
+    rates: Mapping[str, float]
+    #: Validation losses of the best weights; empty without validation.
+    best: Mapping[str, float]
+    epochs: int = 0
+    halvings: int = 0
+    #: Epochs in a row that were rejected or, under plateau, poor.
+    strikes: int = 0
+    # Of the last epoch:
+    #: The largest relative improvement among the losses.
+    improvement: float = math.inf
+    is_best: bool = True
+    accepted: bool = True
+    #: Whether a rate had been cut before it began.
+    was_halving: bool = False
+
+
+def relative_improvement(best: float, loss: float) -> float:
+    """(best - loss) / |best|; a loss that is not finite is infinitely worse."""
+    if not math.isfinite(loss):
+        return -math.inf
+    if not math.isfinite(best):
+        return math.inf
+    if best == 0:
+        return math.copysign(math.inf, -loss) if loss else 0.0
+    return (best - loss) / abs(best)
+
+
+def beats(losses: Mapping[str, float], best: Mapping[str, float]) -> bool:
+    """Whether every loss named in `best` fell."""
+    return all(relative_improvement(best[name], losses[name]) > 0 for name in best)
+
+
+def judge(
+    schedule: Schedule, losses: Mapping[str, float], params: Params, diverged: bool = False
+) -> Schedule:
+    """The schedule after an epoch with these validation losses.
+
+    `diverged` marks an epoch whose steps were mostly not finite.
+    """
+    gains = [relative_improvement(best, losses[name]) for name, best in schedule.best.items()]
+    gains = [-math.inf] if diverged else gains or [math.inf]
+    broken = diverged or not all(math.isfinite(losses[name]) for name in schedule.best)
+    is_best = min(gains) > 0
+    judged = replace(
+        schedule,
+        best={name: losses[name] for name in schedule.best} if is_best else schedule.best,
+        epochs=schedule.epochs + 1,
+        improvement=max(gains),
+        is_best=is_best,
+        accepted=is_best or not (params.rollback or broken),
+        was_halving=schedule.halvings > 0,
+    )
+    cut, strikes = _cut(judged, min(gains) < params.start_halving_impr, params)
+    if not cut:
+        return replace(judged, strikes=strikes)
+    rates = {
+        name: max(rate * params.halving_factor, min(rate, params.min_learning_rate))
+        for name, rate in schedule.rates.items()
+    }
+    return replace(judged, rates=rates, halvings=schedule.halvings + 1, strikes=0)
+
+
+def stop_reason(schedule: Schedule, params: Params, max_epochs: int) -> str | None:
+    """Why the stage ends here, if it does. Asked again when limits are edited."""
+    if schedule.epochs > params.min_epochs:
+        stalled = schedule.improvement < params.end_halving_impr
+        if params.schedule == "newbob":
+            converged = stalled and schedule.halvings > params.max_lr_halving_time
+        else:
+            converged = params.schedule == "kaldi" and _kaldi_stalls(schedule, params)
+        if converged:
+            return (
+                f"the relative improvement ({schedule.improvement:.2g}) did not reach "
+                f"end_halving_impr={params.end_halving_impr:g}, after {schedule.halvings} halvings"
+            )
+    return f"max_epochs={max_epochs} was reached" if schedule.epochs >= max_epochs else None
+
+
+def warm_up(step: int, params: Params) -> float:
+    """The share of the rate that a stage's step `step`, counted from 0, trains with."""
+    return min(1.0, (step + 1) / max(params.warmup_steps, 1))
+
+
+def _cut(judged: Schedule, poor: bool, params: Params) -> tuple[bool, int]:
+    """Whether the rates fall now, and the new count of strikes."""
+    match params.schedule:
+        case "newbob":
+            strikes = 0 if judged.accepted else judged.strikes + 1
+            return poor or (len(judged.rates) > 1 and strikes >= 2), strikes
+        case "kaldi":
+            if _kaldi_stalls(judged, params) and judged.epochs <= params.min_epochs:
+                return False, 0
+            return poor or judged.was_halving, 0
+        case "plateau":
+            strikes = judged.strikes + 1 if poor else 0
+            return strikes > params.patience, strikes
+        case "step":
+            return judged.epochs % params.decay_epochs == 0, 0
+        case "constant":
+            return False, 0
+
+
+def _kaldi_stalls(judged: Schedule, params: Params) -> bool:
+    stalled = not judged.accepted or judged.improvement < params.end_halving_impr
+    return judged.was_halving and stalled

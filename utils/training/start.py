@@ -1,0 +1,103 @@
+"""What a run starts from: its data, and a checkpoint or first weights."""
+
+import dataclasses
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from newbob.utils.errors import UserError
+from newbob.utils.params import Params
+from newbob.utils.reporting.log import log
+from newbob.utils.runs.checkpoint import Checkpoint, Weights
+from newbob.utils.runs.trained import read_trained
+from newbob.utils.source import ArraySource, Corpus, Source
+from newbob.utils.training.network import Network
+from newbob.utils.training.schedule import Schedule
+from newbob.utils.training.state import State
+
+SAMPLED_EXAMPLES = 64
+
+
+def load_corpus(params: Params, cache: Path) -> Corpus:
+    """The model's data, with a fingerprint."""
+    assert params.model
+    corpus = params.model.load_data(params, cache)
+    if not isinstance(corpus, Corpus):
+        raise UserError(f"{params.model.__name__}.load_data must return a Corpus.")
+    sources = [each for each in (corpus.train, corpus.validation) if each is not None]
+    if not all(map(len, sources)):
+        kind = "validation" if len(corpus.train) else "training"
+        raise UserError(f"There are no {kind} examples in {params.data or 'the data'}. Add some.")
+    if corpus.fingerprint:
+        return corpus
+    return dataclasses.replace(corpus, fingerprint="".join(map(_sample_digest, sources)))
+
+
+def describe_corpus(corpus: Corpus, params: Params) -> None:
+    """Log what was found, and refuse a batch that the data cannot fill."""
+    if corpus.synthetic:
+        log.info("The data is synthetic. Set `data` to train on your own.")
+    for line in corpus.summary:
+        log.info("%s", line)
+    validation = "none" if corpus.validation is None else f"{len(corpus.validation):,}"
+    log.info("Examples: %s for training, %s for validation.", f"{len(corpus.train):,}", validation)
+    if params.batch_size > len(corpus.train):
+        raise UserError(
+            f"batch_size={params.batch_size} is larger than the {len(corpus.train)} training "
+            "examples. Lower batch_size, or add data."
+        )
+
+
+def first_checkpoint(network: Network, record: dict[str, Any]) -> Checkpoint:
+    """A run that has not begun."""
+    init_from = network.graph.params.init_from
+    weights = network.initial_weights(_borrow(Path(init_from), network) if init_from else {})
+    state = State(Schedule(network.graph.initial_rates(0), {}))
+    return Checkpoint(record, state, weights, weights)
+
+
+def check_fits(checkpoint: Checkpoint, network: Network) -> None:
+    """Refuse a checkpoint of other variables, as after an edit of the model's code."""
+    stored = {name: value.shape for name, value in checkpoint.current.items()}
+    built = {name: tuple(each.shape) for name, each in network.graph.variables.items()}
+    for name in {**built, **stored}:
+        if stored.get(name) != built.get(name):
+            raise UserError(
+                f"The model no longer fits this run: '{name}' was {stored.get(name, 'absent')} "
+                f"and is now {built.get(name, 'absent')}. Undo the change to its code, add "
+                "--fresh, or choose another --run-dir."
+            )
+
+
+def _borrow(path: Path, network: Network) -> Weights:
+    """Those weights at `path` that fit the model by name and shape."""
+    try:
+        _, offered = read_trained(path)
+    except UserError as error:
+        raise UserError(f"init_from: {error}") from error
+    wanted = {name: tuple(each.shape) for name, each in network.graph.model_variables.items()}
+    taken = {name: value for name, value in offered.items() if wanted.get(name) == value.shape}
+    if not taken:
+        raise UserError(
+            f"init_from: no variable of {path} fits this model by name and shape. Choose a run "
+            "of the same network, or leave init_from out."
+        )
+    log.info("init_from: took %d of %d variables from %s.", len(taken), len(wanted), path)
+    for name in {**wanted, **offered}:
+        if name not in taken:
+            there = offered[name].shape if name in offered else "absent"
+            log.info(
+                "  did not match: %s (there %s, here %s)", name, there, wanted.get(name, "absent")
+            )
+    return taken
+
+
+def _sample_digest(source: Source) -> str:
+    count = len(source) if isinstance(source, ArraySource) else min(len(source), SAMPLED_EXAMPLES)
+    indices = np.linspace(0, len(source) - 1, count).round().astype(np.int64)
+    checksum = hashlib.sha256(str(len(source)).encode())
+    for _, array in sorted(source.read(indices, indices).items()):
+        checksum.update(np.asarray(array).tobytes())
+    return checksum.hexdigest()[:16]

@@ -1,0 +1,113 @@
+"""Where a run stands: with the weights, all that resuming needs."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from newbob.utils.params import Params
+from newbob.utils.training.schedule import Schedule, stop_reason
+
+
+class Means(dict[str, float]):
+    """Values per example: each loss under loss_<name>, and the metrics."""
+
+    @property
+    def losses(self) -> dict[str, float]:
+        """The losses alone, under their own names."""
+        names = [name for name in self if name.startswith("loss_")]
+        return {name.removeprefix("loss_"): self[name] for name in names}
+
+
+@dataclass
+class Position:
+    """The part of an epoch that has been trained."""
+
+    steps: int = 0
+    skipped_steps: int = 0
+    #: Examples of the finite steps, and their losses and metrics summed.
+    examples: int = 0
+    sums: dict[str, float] = field(default_factory=dict)
+    seconds: float = 0.0
+    #: Whether max_minutes ended training just here, and these weights have been validated.
+    cut: bool = False
+
+    @property
+    def diverged(self) -> bool:
+        """Whether most steps were not finite."""
+        return 2 * self.skipped_steps > self.steps
+
+    def add_step(self, finite: bool, examples: int, sums: Mapping[str, float]) -> None:
+        """Count a step. One that is not finite stays out of the means."""
+        self.steps += 1
+        self.skipped_steps += not finite
+        self.examples += examples if finite else 0
+        self.cut = False
+        for name, total in sums.items():
+            self.sums[name] = self.sums.get(name, 0.0) + (total if finite else 0.0)
+
+    def means(self) -> Means:
+        """The training losses and metrics so far."""
+        return Means(
+            {name: total / (self.examples or math.nan) for name, total in self.sums.items()}
+        )
+
+
+@dataclass
+class State:
+    """Stored in each checkpoint. A field added later needs a default."""
+
+    schedule: Schedule
+    stage: int = 0
+    stage_steps: int = 0
+    position: Position = field(default_factory=Position)
+    #: Training time, summed over restarts.
+    seconds: float = 0.0
+    #: The rows of history.csv.
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best_epoch: int = 0
+    #: Every validation loss of the best epoch, active or not.
+    best_losses: dict[str, float] = field(default_factory=dict)
+    #: Epoch, step and losses of the weights at which max_minutes cut an epoch, while they are best.
+    cut_best: dict[str, Any] | None = None
+
+    @property
+    def epoch(self) -> int:
+        """The number of the epoch that is under way, or comes next."""
+        return len(self.history)
+
+    def stage_end(self, params: Params) -> str | None:
+        """Why the present stage is over, if it is."""
+        max_epochs = params.training_stages()[self.stage].max_epochs or params.max_epochs
+        return stop_reason(self.schedule, params, max_epochs)
+
+    def schedule_end(self, params: Params) -> str | None:
+        """Why the last stage is over, if it is."""
+        return self.stage_end(params) if self.stage + 1 == len(params.training_stages()) else None
+
+    def out_of_time(self, params: Params) -> bool:
+        """Whether max_minutes is used up."""
+        return params.max_minutes is not None and self.seconds >= params.max_minutes * 60
+
+    def end(self, params: Params) -> str | None:
+        """Why the run is finished under the limits of `params`, if it is."""
+        settled = self.position.cut or not self.position.steps
+        if not self.schedule_end(params) and settled and self.out_of_time(params):
+            return f"max_minutes={params.max_minutes:g} was reached"
+        return self.schedule_end(params)
+
+    def best_weights_name(self) -> str:
+        """The weights that serve inference, in words."""
+        if self.cut_best:
+            return f"epoch {self.cut_best['epoch']}, step {self.cut_best['step']}"
+        return f"epoch {self.best_epoch}"
+
+    def to_json(self) -> dict[str, Any]:
+        """JSON values."""
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "State":
+        """The reverse of `to_json`."""
+        schedule, position = Schedule(**stored["schedule"]), Position(**stored["position"])
+        return cls(**{**stored, "schedule": schedule, "position": position})

@@ -1,0 +1,43 @@
+"""Workers must be running the same experiment on the same data."""
+
+from newbob.utils.errors import UserError
+from newbob.utils.params import Params
+from newbob.utils.params.fields import declarations
+from newbob.utils.params.stored import show, to_json
+from newbob.utils.workers.team import Team
+
+#: These describe a machine, as paths do.
+_LOCAL = ("device", "threads")
+
+
+def refuse_other_params(team: Team, params: Params, code_digest: str) -> None:
+    """Refuse settings or user code that differ from the chief's."""
+    declared = declarations(type(params))
+    own = {
+        name: value
+        for name, value in to_json(params).items()
+        if not (declared[name].path or name in _LOCAL)
+    }
+    (chief, chief_code), *others = team.gather([own, code_digest], patient=True)
+    for rank, (settings, code) in enumerate(others, 1):
+        listing = "".join(
+            f"\n  {name}: {show(chief.get(name))} on worker 0, {show(settings.get(name))} there"
+            for name in {**chief, **settings}
+            if chief.get(name) != settings.get(name)
+        )
+        if listing or code != chief_code:
+            listing = listing or "\n  the code in the params file or its modules"
+            raise UserError(
+                f"Worker {rank} has other params than worker 0:{listing}\nStart the same command "
+                "on the same files everywhere."
+            )
+
+
+def refuse_other_corpus(team: Team, fingerprint: str) -> None:
+    """Refuse data whose content differs from the chief's."""
+    fingerprints = team.gather(fingerprint)
+    for rank, each in enumerate(fingerprints):
+        if each != fingerprints[0]:
+            raise UserError(
+                f"Worker {rank} has other data than worker 0. Give every machine the same files."
+            )
