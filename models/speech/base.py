@@ -1,0 +1,161 @@
+"""Everything that speech models share: data, transforms, losses, phase and inference."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+import tensorflow as tf
+
+from newbob.data.speech.corpus import load_corpus
+from newbob.data.speech.stft import FULL_SCALE
+from newbob.models.speech.estimate import Estimate
+from newbob.models.speech.inference import infer
+from newbob.models.speech.losses import Clips, Comparison
+from newbob.models.speech.scores import validation_scorer
+from newbob.models.speech.spectrum import Spectrum, Stft, griffin_lim, zero_padding
+from newbob.utils.errors import UserError
+from newbob.utils.source import Batch, Corpus
+from newbob.utils.training.model import Loss, Mode, Model, Outputs, Tensors
+
+if TYPE_CHECKING:
+    from newbob.models.speech.settings import SpeechParams
+    from newbob.utils.inference.job import InferenceJob
+
+
+class SpeechModel(Model):
+    """Noisy audio in, enhanced audio out. A subclass supplies `estimate`."""
+
+    params: SpeechParams
+    #: False if the estimate always keeps the noisy phase.
+    estimates_phase: ClassVar[bool] = True
+
+    @abstractmethod
+    def estimate(
+        self, noisy: Spectrum, frames: tf.Tensor | None, seeds: tf.Tensor | None
+    ) -> Estimate:
+        """Map the noisy spectrum [B, T, F] to an estimate of the clean one.
+
+        Clip i has `frames[i]` frames and zeros after them, which must not affect its estimate.
+        At inference `frames` is None: all frames count. `seeds` is for `dropout`.
+        """
+
+    @classmethod
+    def check_params(cls, params: SpeechParams) -> None:
+        """Refuse settings that this class cannot follow. Overrides call super()."""
+        if not cls.estimates_phase and (params.phase == "ESTIMATE" or params.phase_loss):
+            raise UserError(
+                f"{cls.__name__} does not estimate a phase, which phase='ESTIMATE' and "
+                "phase_loss need. Leave them unset, or use model=PhaseNet."
+            )
+
+    def losses(self, comparison: Comparison) -> Mapping[str, Loss]:
+        """The objectives: by default one, which trains every variable."""
+        return {"loss": Loss(comparison.total(), reduction="sum")}
+
+    @property
+    def stft(self) -> Stft:
+        """The transform. A stream cannot mirror its ends, so forward-only networks see zeros."""
+        params = self.params
+        return Stft(params.fft_size, params.hop_size, not params.forward_only, self.portable)
+
+    def build(self, batch: Tensors) -> Outputs:
+        if self.mode is Mode.INFER:
+            noisy = self.stft.forward(batch["noisy"])
+            estimate = self.estimate(noisy, None, None)
+            enhanced = self._audio(estimate, noisy, tf.shape(batch["noisy"])[1], None)
+            return Outputs(predictions={"enhanced": enhanced, "mask": _mask(estimate, noisy)})
+
+        params = self.params
+        clips = self._from_audio(batch) if "noisy" in batch else self._from_spectra(batch)
+        estimate = self.estimate(clips.noisy, clips.frames, batch.get("seeds"))
+        losses = self.losses(Comparison(estimate, clips, self.stft, params))
+        metrics = {}
+        if estimate.log_bias is not None and params.uses_log_bias:
+            each_clip = tf.broadcast_to(tf.reshape(estimate.log_bias, [-1]), tf.shape(clips.frames))
+            metrics["log_bias"] = each_clip
+        if self.training:
+            return Outputs(losses, metrics)
+
+        samples = tf.shape(clips.clean_audio)[1]
+        enhanced = self._audio(estimate, clips.noisy, samples, clips.length)
+        names = params.validation_scores
+        return Outputs(
+            losses,
+            metrics,
+            predictions={"enhanced": enhanced, "clean": clips.clean_audio, "length": clips.length},
+            scorer=validation_scorer(names, params.sample_rate) if names else None,
+            pictures=_pictures(estimate, clips),
+        )
+
+    def _from_audio(self, batch: Tensors) -> Clips:
+        stft, length = self.stft, tf.cast(batch["length"], tf.int32)
+        noisy, clean = (stft.forward(batch[name], length) for name in ("noisy", "clean"))
+        clean_audio = zero_padding(batch["clean"], length)
+        return Clips(noisy, clean, clean_audio, stft.frame_count(length), length)
+
+    def _from_spectra(self, batch: Tensors) -> Clips:
+        stft, frames = self.stft, tf.cast(batch["frames"], tf.int32)
+
+        def spectrum(magnitude: str, phase: str) -> Spectrum:
+            scaled = zero_padding(batch[magnitude], frames) / FULL_SCALE
+            return Spectrum.polar(scaled, zero_padding(batch[phase], frames))
+
+        noisy, clean = spectrum("inputs", "xtheta"), spectrum("labels", "ytheta")
+        # The audio is as long as the stored frames cover it fully.
+        length = tf.maximum(frames * stft.hop_size - stft.overlap, 0)
+        samples = tf.maximum(tf.shape(clean.real)[1] * stft.hop_size - stft.overlap, 0)
+        clean_audio = zero_padding(stft.inverse(clean, samples), length)
+        return Clips(noisy, clean, clean_audio, frames, length)
+
+    def _audio(
+        self, estimate: Estimate, noisy: Spectrum, samples: tf.Tensor, length: tf.Tensor | None
+    ) -> tf.Tensor:
+        """[B, samples], with the phase that the settings ask for."""
+        if self.params.phase == "GRIFFIN_LIM":
+            iterations = self.params.griffin_lim_iterations
+            audio = griffin_lim(self.stft, estimate.magnitude(), noisy, iterations, samples, length)
+        elif self.params.phase == "MIXED":
+            audio = self.stft.inverse(noisy.with_magnitude(estimate.magnitude()), samples)
+        else:
+            audio = self.stft.inverse(estimate.spectrum, samples)
+        return zero_padding(audio, length)
+
+    @classmethod
+    def load_data(cls, params: SpeechParams, cache: Path) -> Corpus:
+        return load_corpus(params, cache)
+
+    @classmethod
+    def infer(cls, job: InferenceJob) -> None:
+        infer(job)
+
+    def inputs(self) -> Mapping[str, tf.TensorSpec]:
+        return {"noisy": tf.TensorSpec([None, None], tf.float32)}
+
+    def example_inputs(self) -> list[Batch]:
+        rng = np.random.default_rng(0)
+        shapes = [(1, self.params.sample_rate), (2, 801), (1, 1)]
+        return [{"noisy": rng.uniform(-0.2, 0.2, shape).astype(np.float32)} for shape in shapes]
+
+
+def _mask(estimate: Estimate, noisy: Spectrum) -> tf.Tensor:
+    if estimate.mask is not None:
+        return estimate.mask
+    return estimate.magnitude() / (noisy.magnitude() + 1e-4)
+
+
+def _pictures(estimate: Estimate, clips: Clips) -> Tensors:
+    """Grey images of the first three clips, with low frequencies at the bottom."""
+
+    def image(values: tf.Tensor) -> tf.Tensor:
+        upright = tf.reverse(tf.transpose(values[:3], [0, 2, 1]), [1])
+        return tf.clip_by_value(upright, 0, 1)[..., None]
+
+    spectra = {"noisy": clips.noisy, "enhanced": estimate.spectrum, "clean": clips.clean}
+    # Black is -60 dB and white about 27 dB.
+    levels = {name: tf.math.log(1 + 1e6 * each.power()) / 20 for name, each in spectra.items()}
+    levels["mask"] = _mask(estimate, clips.noisy)
+    return {name: image(values) for name, values in levels.items()}

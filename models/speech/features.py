@@ -1,0 +1,60 @@
+"""The scales on which networks and losses see a magnitude spectrum [B, T, F]."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import tensorflow as tf
+
+from newbob.data.speech.stft import FULL_SCALE
+from newbob.models.speech.spectrum import time_mean
+
+if TYPE_CHECKING:
+    from newbob.models.speech.settings import SpeechParams
+
+#: The magnitude that `mag` and `logmag` map to 1. Like the log bias, it is for audio in ±32767.
+REFERENCE_MAGNITUDE = 5e5
+LOGNORM_OF_SILENCE = -2.0
+
+LogBias = tf.Tensor | float
+
+
+def floored(log_bias: LogBias) -> tf.Tensor:
+    """The bias as a positive number to divide by."""
+    return tf.nn.relu(log_bias) + 1e-12
+
+
+def to_feature(magnitude: tf.Tensor, kind: str, log_bias: LogBias = 0.0) -> tf.Tensor:
+    """The magnitudes of audio in ±1 as `mag`, `logmag` or `lognorm`."""
+    if kind == "mag":
+        return magnitude * (FULL_SCALE / REFERENCE_MAGNITUDE)
+    if kind == "lognorm":
+        # 1e-4 is about the rounding noise of 16 bits. Noisy speech comes out mostly in ±1.
+        return tf.math.log(1 + magnitude / 1e-4) / 3 + LOGNORM_OF_SILENCE
+    bias = floored(log_bias)
+    return tf.math.log(1 + tf.nn.relu(magnitude) * FULL_SCALE / bias) / _log_range(bias)
+
+
+def to_magnitude(feature: tf.Tensor, kind: str, log_bias: LogBias = 0.0) -> tf.Tensor:
+    """Undo `to_feature` for `mag` or `logmag`."""
+    if kind == "mag":
+        return feature * (REFERENCE_MAGNITUDE / FULL_SCALE)
+    bias = floored(log_bias)
+    # A large mask would overflow the exponential: stop far above the loudest possible audio.
+    exponent = tf.minimum(feature * _log_range(bias), _log_range(bias) + 7.0)
+    return (tf.exp(exponent) - 1) * (bias / FULL_SCALE)
+
+
+def _log_range(bias: tf.Tensor) -> tf.Tensor:
+    return tf.math.log(1 + REFERENCE_MAGNITUDE / bias)
+
+
+def network_input(
+    magnitude: tf.Tensor, frames: tf.Tensor | None, params: SpeechParams, log_bias: LogBias = 0.0
+) -> tf.Tensor:
+    """What `input_type` and `input_mean` ask for: [B, T, F], or [B, T, 2F] for both means."""
+    features = to_feature(magnitude, params.input_type, log_bias)
+    if params.input_mean == "keep":
+        return features
+    centred = features - time_mean(features, frames)
+    return centred if params.input_mean == "remove" else tf.concat([features, centred], -1)

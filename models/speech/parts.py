@@ -1,0 +1,120 @@
+"""The pieces that mask networks are put together from: a body, a head, and the masking."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import tensorflow as tf
+
+from newbob.models.layers import conv2d, dense, dropout, recurrent
+from newbob.models.layers.cells import State
+from newbob.models.speech.estimate import Estimate
+from newbob.models.speech.features import LOGNORM_OF_SILENCE, to_feature, to_magnitude
+from newbob.models.speech.spectrum import Spectrum, zero_padding
+from newbob.models.speech.transformer import transformer
+
+if TYPE_CHECKING:
+    from newbob.models.speech.settings import SpeechParams
+
+tf1 = tf.compat.v1
+
+_ACTIVATIONS = {"relu": tf.nn.relu, "sigmoid": tf.sigmoid, "linear": None}
+
+
+def recurrent_stack(
+    x: tf.Tensor,
+    frames: tf.Tensor | None,
+    seeds: tf.Tensor | None,
+    params: SpeechParams,
+    portable: bool,
+    states: Sequence[State] | None = None,
+) -> tuple[tf.Tensor, list[State]]:
+    """The recurrent layers' outputs [B, T, width], and the last state of each layer."""
+    lstm = params.network.endswith("LSTM")
+    last_states = []
+    for index in range(params.rnn_layers):
+        x, state = recurrent(
+            x,
+            frames,
+            params.rnn_size,
+            f"layer{index}",
+            cell="lstm" if lstm else "gru",
+            bidirectional=not params.forward_only,
+            peepholes=lstm and params.peepholes,
+            projection=params.projection,
+            initial_state=states[index] if states else None,
+            compiled=not portable,
+        )
+        x = dropout(x, params.dropout, seeds, f"layer{index}")
+        last_states.append(state)
+    return x, last_states
+
+
+def body(
+    x: tf.Tensor,
+    frames: tf.Tensor | None,
+    seeds: tf.Tensor | None,
+    params: SpeechParams,
+    portable: bool,
+) -> tf.Tensor:
+    """The setting `network` over `x` [B, T, width], with look-ahead and time convolution."""
+    ahead, extended = params.look_ahead, frames
+    if ahead:
+        # Past its end a clip goes on in silence, as a stream does.
+        plain_lognorm = params.input_type == "lognorm" and params.input_mean == "keep"
+        silence = LOGNORM_OF_SILENCE if plain_lognorm else 0.0
+        x = tf.pad(zero_padding(x - silence, frames), [[0, 0], [0, ahead], [0, 0]]) + silence
+        extended = None if frames is None else frames + ahead
+    if params.network == "TRANSFORMER":
+        x = transformer(x, extended, seeds, params)
+    else:
+        x, _ = recurrent_stack(x, extended, seeds, params, portable)
+    if ahead:
+        x = x[:, ahead:]
+    if params.time_convolution:
+        image = zero_padding(x, frames)[:, None]  # [B, 1, T, width]
+        x = conv2d(image, x.shape[-1], (1, params.time_convolution), "time_convolution")[:, 0]
+    return x
+
+
+def mask_head(x: tf.Tensor, name: str, params: SpeechParams) -> tf.Tensor:
+    """[B, T, width] to a mask [B, T, F] that starts out nearly constant."""
+    return dense(
+        x,
+        params.bins,
+        name,
+        activation=_ACTIVATIONS[params.mask_activation],
+        kernel_initializer=tf1.random_normal_initializer(stddev=0.01),
+        bias_initializer=tf1.constant_initializer(params.init_mask_value),
+    )
+
+
+def masked(
+    noisy: Spectrum, mask: tf.Tensor, log_bias: tf.Tensor, params: SpeechParams, decoding: bool
+) -> Estimate:
+    """Multiply the noisy magnitude by `mask` at the mask position, and keep the noisy phase."""
+    position = params.mask_position
+    if decoding and params.decoding_mask_position:
+        position = params.decoding_mask_position
+    feature = mask * (to_feature(noisy.magnitude(), position, log_bias) + params.estimate_bias)
+    magnitude = to_magnitude(feature, position, log_bias)
+    return Estimate(
+        noisy.with_magnitude(magnitude),
+        mask=mask,
+        signed_magnitude=magnitude,
+        logmag=feature if position == "logmag" else None,
+        log_bias=log_bias,
+    )
+
+
+def scalar_log_bias(params: SpeechParams) -> tf.Tensor:
+    """One log bias for all clips, stored with the weights whether it is trained or not."""
+    with tf1.variable_scope("log_bias"):
+        initializer = tf1.constant_initializer(params.init_log_bias)
+        start = tf1.get_variable("start", [], initializer=initializer, trainable=False)
+        # Apart from the start, because float32 would round away small steps from, say, 10,000.
+        change = tf1.get_variable(
+            "change", [], initializer=tf1.zeros_initializer(), trainable=params.log_bias_trainable
+        )
+    return start + change

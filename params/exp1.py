@@ -1,0 +1,52 @@
+"""A small speech enhancer at 16 kHz: a 2x128 BLSTM with a sigmoid mask and a compressed loss.
+
+    python main.py --params params/exp1.py
+    python main.py --infer
+
+That takes about 3 minutes on two cores and trains on synthetic voices. For a model worth using,
+give it real audio and more time (docs/performance.md has the scores of both):
+
+    python main.py --params params/exp1.py --run-dir runs/real --set data=path/to/data \\
+        --set max_minutes=10 --set max_epochs=1000
+"""
+
+from newbob.models.speech import MaskNet, SpeechParams
+
+PARAMS = SpeechParams(
+    model=MaskNet,
+    # Audio
+    sample_rate=16000,
+    fft_size=512,
+    hop_size=256,
+    clip_seconds=2.0,
+    snr_range=(-5, 20),
+    # Network and loss
+    network="BLSTM",
+    rnn_layers=2,
+    rnn_size=128,
+    peepholes=False,
+    dropout=0.0,
+    input_type="lognorm",
+    input_mean="both",
+    mask_activation="sigmoid",
+    loss="COMPRESSED_MSE",
+    complex_share=0.3,
+    # Variety, so that an hour of audio goes a long way
+    speech_speed_change=0.15,
+    noise_speed_change=0.3,
+    speech_filter_db=6,
+    noise_filter_db=12,
+    level_range=(-40, -15),
+    max_noises=2,
+    balance_noise_types=True,
+    synthetic_noise_share=0.25,
+    babble_share=0.1,
+    # Schedule
+    batch_size=16,
+    learning_rate=2e-3,
+    examples_per_epoch=2400,
+    validation_examples=256,
+    test_examples=40,
+    max_epochs=8,
+    validation_scores=("si_sdr",),
+)

@@ -1,0 +1,20 @@
+"""A forward-only GRU, which can clean a live stream with 32 ms of latency.
+
+    python main.py --params params/speech/causal_gru.py
+
+About a minute on two cores. docs/performance.md has its scores.
+"""
+
+from dataclasses import replace
+
+from newbob.params.speech import mse
+
+PARAMS = replace(
+    mse.PARAMS,
+    network="UNIGRU",
+    dropout=0.0,
+    input_type="lognorm",
+    mask_activation="sigmoid",
+    loss="COMPRESSED_MSE",
+    complex_share=0.3,
+)

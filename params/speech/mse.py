@@ -1,0 +1,22 @@
+"""The baseline of the small experiments: a 2x128 BLSTM at 8 kHz, with PSM and plain squared error.
+
+    python main.py --params params/speech/mse.py
+
+About 2 minutes on two cores. docs/performance.md compares the experiments of this folder.
+"""
+
+from newbob.models.speech import MaskNet, SpeechParams
+
+PARAMS = SpeechParams(
+    model=MaskNet,
+    network="BLSTM",
+    rnn_size=128,
+    mask_type="PSM",
+    loss="SPEC_MSE",
+    batch_size=16,
+    examples_per_epoch=1600,
+    validation_examples=192,
+    test_examples=40,
+    max_epochs=6,
+    validation_scores=("si_sdr",),
+)
