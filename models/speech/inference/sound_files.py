@@ -9,13 +9,15 @@ import numpy as np
 import soundfile
 import soxr
 
-from newbob.data.speech.audio import AudioInfo
+from newbob.data.speech.audio import AudioInfo, probe
+from newbob.utils.errors import UserError
 from newbob.utils.files import atomic_path
 
 FLOAT_SUBTYPES = ("FLOAT", "DOUBLE")
 _PCM_BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_16": 16, "PCM_24": 24}
 # libsndfile's Vorbis encoder overflows the stack on a long write.
 _WRITE_FRAMES = 2**15
+_INCOMPLETE = "libsndfile could not complete it"
 
 
 def resample(
@@ -67,9 +69,12 @@ def write_audio(path: Path, chunks: Iterable[np.ndarray], info: AudioInfo) -> in
                 for chunk in chunks:
                     chunk, count = fit_to_subtype(chunk[:missing], subtype)
                     missing, clipped = missing - len(chunk), clipped + count
-                    _write(file, chunk)
-        except soundfile.LibsndfileError as error:
-            raise OSError(error.error_string.rstrip(".")) from error
+                    for start in range(0, len(chunk), _WRITE_FRAMES):
+                        file.write(chunk[start : start + _WRITE_FRAMES])
+        except (soundfile.LibsndfileError, AssertionError) as error:  # the latter: a short write
+            raise OSError(_INCOMPLETE) from error
+        if not _holds(partial, info.frames):  # an encoder's last write can fail without a word
+            raise OSError(_INCOMPLETE)
     return clipped
 
 
@@ -90,9 +95,8 @@ def is_empty_recording(path: Path) -> bool:
     return info.frames == 0 and "should be" not in info.extra_info
 
 
-def _write(file: soundfile.SoundFile, chunk: np.ndarray) -> None:
-    for start in range(0, len(chunk), _WRITE_FRAMES):
-        try:
-            file.write(chunk[start : start + _WRITE_FRAMES])
-        except AssertionError:  # how soundfile reports a short write
-            raise OSError("only a part was written") from None
+def _holds(path: Path, frames: int) -> bool:
+    try:
+        return probe(path).frames >= frames
+    except UserError:
+        return False
