@@ -13,7 +13,7 @@ from newbob.utils.files import build_once
 from newbob.utils.reporting.log import progress
 
 #: Raise this with any change to the synthesisers.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SECONDS = 4
 UTTERANCES_PER_SPEAKER = 2
 #: Steady, low and babbling noise is what most recordings have, so it comes more often.

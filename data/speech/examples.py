@@ -19,8 +19,9 @@ from newbob.utils.fingerprint import digest
 
 NEARLY_CLEAN_SNR = (30, 60)
 BABBLE_VOICES = (3, 8)
-#: Each of several noises is turned down by up to this many dB.
+#: Each of several noises, or voices, is turned down by up to this many dB.
 NOISE_SPREAD_DB = 10
+BABBLE_SPREAD_DB = 3
 
 Item = TypeVar("Item")
 
@@ -90,11 +91,15 @@ class Mixer:
         utterance = _pick(self.material.speech, rng)
         effect = draw_effect(rng, params.speech_speed_change, params.speech_filter_db)
         speech = mixing.excerpt(self.sounds[utterance.path], effect.needs(length), rng)
-        noises = [
-            self._noise(utterance, length, rng) for _ in range(1 + rng.integers(params.max_noises))
-        ]
+        speech = effect.apply(speech, length)
+
+        effect = draw_effect(rng, params.noise_speed_change, params.noise_filter_db)
+        count = 1 + rng.integers(params.max_noises)
+        noises = [self._noise(utterance, effect.needs(length), rng) for _ in range(count)]
+        noise = effect.apply(_blend(noises, NOISE_SPREAD_DB, rng), length)
+
         snr = int(rng.integers(*NEARLY_CLEAN_SNR)) if rng.random() < params.clean_share else None
-        return self.combine(effect.apply(speech, length), _blend(noises, rng), snr, rng)
+        return self.combine(speech, noise, snr, rng)
 
     def combine(
         self, speech: np.ndarray, noise: np.ndarray, snr: float | None, rng: np.random.Generator
@@ -115,24 +120,20 @@ class Mixer:
         return Clip("", *mixing.set_level(noisy, clean, _draw_level(params, rng)), snr)
 
     def _noise(self, utterance: Recording, length: int, rng: np.random.Generator) -> np.ndarray:
-        params = self.params
-        effect = draw_effect(rng, params.noise_speed_change, params.noise_filter_db)
-        needed, kind = effect.needs(length), rng.random()
+        params, kind = self.params, rng.random()
         if kind < params.synthetic_noise_share:
-            wave = stock_noise(needed, params.sample_rate, rng)
-        elif kind < params.synthetic_noise_share + params.babble_share:
-            wave = self._babble(utterance, needed, rng)
-        else:
-            recording = _pick(_pick(self._noise_by_type, rng), rng)
-            wave = mixing.excerpt(self.sounds[recording.path], needed, rng)
-        return effect.apply(wave, length)
+            return stock_noise(length, params.sample_rate, rng)
+        if kind < params.synthetic_noise_share + params.babble_share:
+            return self._babble(utterance, length, rng)
+        recording = _pick(_pick(self._noise_by_type, rng), rng)
+        return mixing.excerpt(self.sounds[recording.path], length, rng)
 
     def _babble(self, utterance: Recording, length: int, rng: np.random.Generator) -> np.ndarray:
         count = rng.integers(*BABBLE_VOICES, endpoint=True)
         voices = [_pick(self.material.speech, rng) for _ in range(count)]
         voices = [voice for voice in voices if voice is not utterance] or voices
         waves = [mixing.excerpt(self.sounds[voice.path], length, rng) for voice in voices]
-        return _blend(waves, rng, spread_db=3)
+        return _blend(waves, BABBLE_SPREAD_DB, rng)
 
 
 def cut_pair(
@@ -158,9 +159,7 @@ def _draw_level(params: SpeechDataParams, rng: np.random.Generator) -> float | N
     return rng.uniform(*params.level_range) if params.level_range else None
 
 
-def _blend(
-    waves: list[np.ndarray], rng: np.random.Generator, spread_db: float = NOISE_SPREAD_DB
-) -> np.ndarray:
+def _blend(waves: list[np.ndarray], spread_db: float, rng: np.random.Generator) -> np.ndarray:
     """The sum of `waves`, each brought to the loudest's level and then turned down at random."""
     if len(waves) == 1:
         return waves[0]

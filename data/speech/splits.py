@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from statistics import median_low
 
 from newbob.data.speech.listing import Recording
 from newbob.data.speech.material import Material
@@ -144,7 +145,10 @@ def _hold_out_each(
 
 
 def _hold_out(groups: list[Group], count: float) -> tuple[list[Recording], list[Recording]]:
-    """The first groups that fit within `count` recordings, or else the smallest; and the rest."""
+    """The first groups that make up about `count` recordings, and the rest.
+
+    A group that would be most of the set is passed over, unless all are that large.
+    """
     if len(groups) < 2:
         raise UserError(
             f"Too few recordings are left beside {groups[0][0].path} to hold any out. Add "
@@ -152,9 +156,10 @@ def _hold_out(groups: list[Group], count: float) -> tuple[list[Recording], list[
         )
     held: Group = []
     for group in groups[:-1]:
-        if len(held) + len(group) <= round(count):
+        if len(group) <= max(count / 2, 1) and len(held) + len(group) <= round(count):
             held += group
-    held = held or min(groups, key=len)
+    typical = median_low(map(len, groups))
+    held = held or next(group for group in groups if len(group) <= typical)
     rest = _without((item for group in groups for item in group), held)
     return sorted(held, key=lambda item: item.name), rest
 

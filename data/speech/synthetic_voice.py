@@ -45,7 +45,7 @@ def draw_voice(rng: np.random.Generator) -> Voice:
         pitch=rng.uniform(155, 265) if high else rng.uniform(85, 150),
         formant_scale=rng.uniform(1.08, 1.25) if high else rng.uniform(0.92, 1.08),
         tilt=rng.uniform(-9, -3.5),
-        bass=rng.uniform(0.25, 1.2),
+        bass=10 ** rng.uniform(-0.9, 0.1),
         breathiness=10 ** rng.uniform(-1.5, -0.8),
         pace=rng.uniform(0.75, 1.2),
     )
@@ -89,7 +89,7 @@ def _tracks(voice: Voice, count: int, rng: np.random.Generator) -> dict[str, np.
         name: scipy.ndimage.gaussian_filter1d(curve, smoothing.get(name, 2.2))[:, None]
         for name, curve in zip(_Phone._fields, curves.T, strict=True)
     }
-    decay = rng.uniform(0.3, 0.65)  # a sound starts faster than it dies away
+    decay = rng.uniform(0.25, 0.7)  # a sound starts faster than it dies away
     tail = ((1 - decay) * decay ** np.arange(30)).astype(np.float32)
     track["voicing"] = np.convolve(track["voicing"][:, 0], tail)[:count, None]
     return track
@@ -97,7 +97,7 @@ def _tracks(voice: Voice, count: int, rng: np.random.Generator) -> dict[str, np.
 
 def _syllable(rng: np.random.Generator, level: float, semitones: float) -> list[_Phone]:
     stress = rng.random()
-    level *= 10 ** (0.6 * (stress - 1))
+    level *= 10 ** (0.75 * (stress - 1))
     semitones += 3 * (stress - 0.5) + rng.normal(0, 1.2)
     phones = _consonant(rng, level, semitones) if rng.random() < 0.85 else []
     vowel = np.array(VOWELS[rng.integers(len(VOWELS))])
@@ -140,20 +140,22 @@ def _vocal_tract(
         return 1 / (1 + np.square((frequencies - centre * voice.formant_scale) / half_width))
 
     width = rng.uniform(0.8, 1.4)
-    upper = 0.8 * resonance(track["f2"], 90 * width) + 0.7 * resonance(track["f3"], 130 * width)
-    for centre in (3400, 4400, 5600, 6900):
-        upper += rng.uniform(0.1, 0.6) * resonance(centre * rng.uniform(0.95, 1.05), 220)
+    upper = 1.2 * resonance(track["f2"], 110 * width) + 0.8 * resonance(track["f3"], 130 * width)
+    for centre, strength in ((3400, 0.7), (4400, 0.4), (5600, 0.2), (6900, 0.15)):
+        upper += rng.uniform(0.15, 1) * strength * resonance(centre * rng.uniform(0.9, 1.1), 220)
     tract = resonance(track["f1"], 80 * width) + voice.bass * resonance(170.0, 110)
     tract += track["openness"] * (upper + 0.04)
-    return tract * np.maximum(frequencies / 500, 1) ** (voice.tilt / 6)
+    microphone = np.interp(np.log2(frequencies + 1), range(7, 14), 10 ** rng.normal(0, 0.15, 7))
+    tilt = np.maximum(frequencies / 500, 1) ** (voice.tilt / 6)
+    return tract * (tilt * microphone).astype(np.float32)
 
 
 def _pulses(
     voice: Voice, semitones: np.ndarray, length: int, rate: int, rng: np.random.Generator
 ) -> np.ndarray:
     """All harmonics below half the rate, equally strong, with a total power of 1."""
-    jitter = rng.normal(0, 0.15, len(semitones))
-    contour = voice.pitch * 2 ** ((semitones * rng.uniform(0.6, 1.5) + jitter) / 12)
+    jitter = rng.normal(0, rng.uniform(0.1, 0.35), len(semitones))
+    contour = voice.pitch * 2 ** ((semitones * rng.uniform(0.7, 1.8) + jitter) / 12)
     pitch = np.interp(np.arange(length) / (rate // FRAME_RATE) - 1, range(len(contour)), contour)
     turns = np.cumsum(pitch / rate)
     half_angle = (np.pi * (turns - np.rint(turns))).astype(np.float32)

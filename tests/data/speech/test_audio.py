@@ -1,0 +1,81 @@
+import os
+import struct
+
+import numpy as np
+import pytest
+import soundfile
+
+from newbob.data.speech.audio import probe, read_blocks, read_mono
+from newbob.utils.errors import UserError
+
+FORMATS = ["WAV", "WAVEX", "RF64", "W64", "FLAC", "AIFF", "AU", "CAF", "NIST", "OGG", "MP3"]
+WAVE = np.random.default_rng(0).uniform(-0.3, 0.3, 24000)
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_whole_file_is_read_and_a_truncated_one_is_named(studio, kind):
+    path = studio.save("take.audio", WAVE, format=kind)
+    assert probe(path)[:4] == (8000, 1, len(WAVE), kind)
+    blocks = np.concatenate(list(read_blocks(path, 1000)))
+    np.testing.assert_allclose(blocks[:, 0], soundfile.read(path)[0], atol=1e-6)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(UserError, match="take.audio is (truncated|damaged)"):
+        probe(path)
+
+
+@pytest.mark.parametrize("size", [0xFFFFFFFF, 0x7FFFF000, 0x7FFFFFFF, 0x80000000])
+def test_a_streamed_wav_is_ordinary(studio, size):
+    path = studio.save("piped.wav", WAVE)
+    content = bytearray(path.read_bytes())
+    content[4:8], content[40:44] = (struct.pack("<I", min(n, 2**32 - 1)) for n in (size + 36, size))
+    path.write_bytes(content)
+    np.testing.assert_allclose(read_mono(path, 8000), WAVE, atol=1e-4)
+
+
+def test_a_streamed_flac_is_ordinary(studio):
+    path = studio.save("piped.flac", WAVE)
+    content = bytearray(path.read_bytes())
+    content[22:26] = bytes(4)  # the count of samples
+    path.write_bytes(content)
+    assert probe(path).frames == len(WAVE)
+    np.testing.assert_allclose(read_mono(path, 8000), WAVE, atol=1e-4)
+
+
+def test_an_mp3_is_read_beside_the_file_that_macos_leaves(studio):
+    path = studio.save("take.mp3", WAVE)
+    path.with_name("._take.mp3").write_bytes(b"\0\5\26\7" + bytes(4092))
+    assert probe(path).frames == len(WAVE)
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="counts open files in /dev/fd")
+def test_refused_files_are_closed(tmp_path):
+    (path := tmp_path / "a.wav").write_text("words " * 20)
+    before = len(os.listdir("/dev/fd"))
+    with pytest.raises(UserError, match="a.wav .* not audio"):
+        probe(path)
+    assert len(os.listdir("/dev/fd")) <= before
+
+
+@pytest.mark.parametrize(
+    ("wave", "rate", "message"),
+    [
+        (np.zeros(0), 8000, "has no samples"),
+        (np.array([0, np.nan]), 8000, "NaN"),
+        (np.array([0, -np.inf]), 8000, "infinite"),
+        (np.zeros((4, 65)), 8000, "64 channels"),
+        (np.zeros(4), 2, "1000 to 768000 Hz"),
+    ],
+)
+def test_unusable_content_is_named(studio, wave, rate, message):
+    with pytest.raises(UserError, match=f"bad.wav.*{message}"):
+        read_mono(studio.save("bad.wav", wave, rate, subtype="FLOAT"), 8000)
+
+
+def test_channels_are_averaged_and_resampled_without_delay(studio):
+    tone = np.sin(2 * np.pi * 440 * np.arange(88200) / 44100)
+    path = studio.save("stereo.wav", np.stack([0.6 * tone, 0.2 * tone], 1), 44100)
+    wave = read_mono(path, 8000)
+    expected = 0.4 * np.sin(2 * np.pi * 440 * np.arange(16000) / 8000)
+    assert wave.dtype == np.float32 and len(wave) == 16000
+    np.testing.assert_allclose(wave[200:-200], expected[200:-200], atol=1e-3)
+    np.testing.assert_array_equal(read_mono(path, 8000, 9000, 14000), wave[9000:14000])
