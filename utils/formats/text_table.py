@@ -10,7 +10,7 @@ import re
 import unicodedata
 import warnings
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,7 +31,7 @@ MAX_TITLE_LINES = 1000
 
 _SPACES = " "
 _SEPARATORS = (",", ";", "\t", "|", _SPACES)
-_SUMMARY_ROW = re.compile(r"\W*(grand total|totals?|sum|mean|average)\b", re.IGNORECASE)
+_SUMMARY_LABELS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 class _Header(NamedTuple):
@@ -63,7 +63,11 @@ def read_table(
     numbers = [name for name in dict.fromkeys(numbers) if name in places]
     texts = [name for name in places if name not in numbers]
     marks = MISSING_MARKS | {mark.strip() for mark in missing if isinstance(mark, str)}
-    body, first_line = _body(path, text, header, list(places.values()), marks)
+    body, first_line = "".join(text.split("\n", header.line)[header.line :]), header.line + 1
+    if numbers:  # among texts alone, any row could be data
+        if _starts_with_units(body, header, places, numbers, marks):
+            body, first_line = body.partition("\n")[2], first_line + 1
+        body = _without_footer(path, body, header)
 
     def parse(as_text: Sequence[str], decimal: str) -> pd.DataFrame:
         options = {"dtype": {places[name]: object for name in as_text}, "decimal": decimal}
@@ -161,30 +165,33 @@ def _place(path: Path, header: _Header, name: str) -> int | None:
     return places[0] if places else None
 
 
-def _body(
-    path: Path, text: str, header: _Header, places: Sequence[int], marks: Collection[str]
-) -> tuple[str, int]:
-    """The rows of data, without units above or totals below, and the line on which they start."""
-    body = "".join(text.split("\n", header.line)[header.line :])
-    first_line = header.line + 1
-    top, _, below = body.partition("\n")
-    cells = [cell for i, cell in enumerate(_split(top, header.separator)) if i in places]
-    has_value = any(re.match(r"[-+−.,]*\d(?!/[a-z])", cell) for cell in cells)  # "1/s" is a unit
-    if not has_value and any(cell not in marks for cell in cells):
-        body, first_line = below, first_line + 1
+def _starts_with_units(
+    body: str,
+    header: _Header,
+    places: Mapping[str, int],
+    numbers: Sequence[str],
+    marks: Collection[str],
+) -> bool:
+    """Whether the first row has words where numbers belong, and no number or date at all."""
+    row = _split(body.partition("\n")[0], header.separator)
+    cells = {name: row[place] for name, place in places.items() if place < len(row)}
+    if any(re.match(r"[-+−.,]*\d(?!/[a-z])", cell) for cell in cells.values()):  # "1/s" is a unit
+        return False
+    return any(cells.get(name, "") not in marks for name in numbers)
 
+
+def _without_footer(path: Path, body: str, header: _Header) -> str:
+    """Leave out a last row that holds totals or was cut off."""
     above, _, bottom = body.rstrip("\n").rpartition("\n")
-    width = len(_split(bottom, header.separator))
-    if _SUMMARY_ROW.match(bottom) and not _SUMMARY_ROW.match(body):
-        body = above
-    elif bottom.strip() and not body.endswith("\n") and width < len(header.names):
+    cells = _split(bottom, header.separator)
+    if not any(cells):
+        return body
+    if _folded(cells[0]).rstrip(":") in _SUMMARY_LABELS:
+        return above
+    if len(cells) < len(header.names) and not body.endswith("\n"):
         log.warning("%s ends in the middle of a row, which is left out.", path)
-        body = above
-    if header.separator == _SPACES:  # a blank cell would shift the rest of its row unnoticed
-        for number, line in enumerate(body.split("\n"), first_line):
-            if 0 < len(line.split()) < len(header.names):
-                raise _uneven_row(path, header, number, "fewer")
-    return body, first_line
+        return above
+    return body
 
 
 def _parse(
@@ -194,6 +201,10 @@ def _parse(
     import pandas as pd
 
     width = len(header.names)
+    if header.separator == _SPACES:  # a blank cell would shift the rest of its row unnoticed
+        for number, line in enumerate(body.split("\n"), first_line):
+            if 0 < len(line.split()) < width:
+                raise _uneven_row(path, header, number, "fewer")
     # pandas takes the width from the first row. A spare column allows a separator at a row's end.
     widest_row = header.separator.join(['""'] * (width + 1))
     with warnings.catch_warnings():

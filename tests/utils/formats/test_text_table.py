@@ -106,3 +106,8 @@ def test_a_missing_or_oversized_file_is_refused(read, tmp_path, monkeypatch):
     monkeypatch.setattr(text_table, "MAX_BYTES", 20)
     with pytest.raises(UserError, match="more than 20 bytes"):
         read(gzip.compress(CLEAN.encode()))
+
+
+def test_a_table_of_texts_keeps_every_row(read):
+    table = read("file\nmy clip.wav\n007\nmean", [], ["file"])
+    assert list(table["file"]) == ["my clip.wav", "007", "mean"]
