@@ -1,0 +1,1 @@
+"""Station tables, their daily statistics, and the samples cut from them."""

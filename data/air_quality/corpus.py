@@ -1,0 +1,121 @@
+"""Finding the stations, splitting them by time, and the statistics of the training period."""
+
+import fnmatch
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from newbob.data.air_quality.demo import demo_folder
+from newbob.data.air_quality.samples import Samples, cut_samples, day_of_year
+from newbob.data.air_quality.settings import AirQualityDataParams
+from newbob.data.air_quality.stations import Station, read_stations
+from newbob.utils.errors import UserError, did_you_mean
+from newbob.utils.files import find_files
+from newbob.utils.fingerprint import fingerprint_files
+from newbob.utils.formats.text_table import TABLE_SUFFIXES
+from newbob.utils.source import ArraySource, Corpus
+
+FORECAST_SUFFIX = ".forecast.csv"
+
+
+def find_tables(root: Path, pattern: str) -> list[Path]:
+    """`root` itself if it is a file, or else the tables below it, our own forecasts aside."""
+    if root.is_file():
+        return [root]
+    files = [
+        path
+        for path in find_files(root, TABLE_SUFFIXES)
+        if fnmatch.fnmatch(path.name.lower(), pattern.lower())
+        and not path.name.endswith(FORECAST_SUFFIX)
+    ]
+    if not files:
+        raise UserError(
+            f"{root} holds no table (.csv, .tsv, .txt or .dat, plain or gzipped) that matches "
+            f"file_pattern={pattern!r}. Check the path."
+        )
+    return files
+
+
+def load_stations(params: AirQualityDataParams, cache: Path) -> tuple[list[Station], list[Path]]:
+    """The stations in `params.data`, or the synthetic ones, and their files."""
+    root = Path(params.data) if params.data else demo_folder(params, cache)
+    files = find_tables(root, params.file_pattern if params.data else "*")
+    return read_stations(files, root, params), files
+
+
+def subset_samples(
+    stations: Sequence[Station], subset: str, params: AirQualityDataParams
+) -> list[Samples]:
+    """The samples of each station that takes part. Inputs and targets lie inside the period."""
+    period = params.periods().get(subset)
+    if period is None:
+        raise UserError(f"This run has no {subset}_period. Train with one, or name input files.")
+    chosen, names = getattr(params, f"{subset}_stations"), [each.name for each in stations]
+    for name in chosen:
+        if name not in names:
+            hint = did_you_mean(name, names) or " --prepare lists the stations."
+            raise UserError(f"{subset}_stations names {name!r}, which is not in the data.{hint}")
+    stations = [each for each in stations if not chosen or each.name in chosen]
+    found = [cut_samples(each.during(period), params) for each in stations]
+    if enough := [samples for samples in found if len(samples) >= params.min_samples]:
+        return enough
+
+    station, best = max(zip(stations, found, strict=True), key=lambda pair: len(pair[1]))
+    counts = np.isfinite(best.station.values).sum(0)
+    raise UserError(
+        f"No station has min_samples={params.min_samples} complete samples in {subset}_period "
+        f"{period[0]} to {period[1]}. The best, {station.name!r}, has {len(best)}: it runs from "
+        f"{station.days[0]} to {station.days[-1]}, and its rarest variable, "
+        f"{list(params.variables)[counts.argmin()]}, has {counts.min()} daily values in the "
+        "period. Change the period or the variables."
+    )
+
+
+def load_corpus(params: AirQualityDataParams, cache: Path) -> Corpus:
+    """Samples in the data's own units, with the mean and deviation that standardise them."""
+    stations, files = load_stations(params, cache)
+    subsets = {subset: subset_samples(stations, subset, params) for subset in params.periods()}
+    measured = np.concatenate([samples.station.values for samples in subsets["train"]])
+    mean, deviation = np.nanmean(measured, 0), np.nanstd(measured, 0)
+    deviation[deviation <= 1e-6 * np.abs(mean)] = 1  # a constant, up to rounding
+
+    train = _pooled(subsets["train"])
+    target = params.target_index
+    extremity = np.abs(train["targets"] - mean[target]).max(1) / deviation[target]
+    if params.extreme_thresholds:
+        copies = 1 + (extremity[:, None] > params.extreme_thresholds).sum(1)
+        train = {name: np.repeat(array, copies, 0) for name, array in train.items()}
+
+    splits = {name: [each.station.name for each in subset] for name, subset in subsets.items()}
+    summary = [f"Stations: {', '.join(station.name for station in stations)}"]
+    for subset, (first, last) in params.periods().items():
+        count = sum(map(len, subsets[subset]))
+        absent = [each.name for each in stations if each.name not in splits[subset]]
+        summary.append(
+            f"{subset.capitalize()}, {first} to {last}: {count:,} samples from "
+            f"{len(splits[subset])} of {len(stations)} stations"
+            + (f" (not {', '.join(absent)})" if absent else "")
+        )
+    validation = subsets.get("validation")
+    return Corpus(
+        train=ArraySource(**train),
+        validation=ArraySource(**_pooled(validation)) if validation else None,
+        facts={
+            "variables": list(params.variables),
+            "mean": mean.tolist(),
+            "deviation": deviation.tolist(),
+        },
+        fingerprint=fingerprint_files(files, cache),
+        summary=tuple(summary),
+        splits=splits,
+        synthetic=params.data is None,
+    )
+
+
+def _pooled(subset: Sequence[Samples]) -> dict[str, np.ndarray]:
+    return {
+        "history": np.concatenate([samples.history for samples in subset]),
+        "day_of_year": np.concatenate([day_of_year(samples.issue_days) for samples in subset]),
+        "targets": np.concatenate([samples.targets for samples in subset]),
+    }
