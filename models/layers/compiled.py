@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from newbob.models.layers.blocks import Blocks, as_table
 from newbob.models.layers.cells import Cell, State, Tensors
-from newbob.models.layers.steps import backward_steps, forward_steps
+from newbob.models.layers.steps import add_gradients, backward_steps, forward_steps, product
 
 _BLOCKS_IN_FLIGHT = 4
 
@@ -26,12 +26,13 @@ def run_compiled(
     @tf.custom_gradient
     def run(x: tf.Tensor, state: State, w: Tensors) -> tuple[Any, Callable[..., Any]]:
         table = as_table(x, features)
-        outputs, last, saved = _forward(cell, w, blocks, table, state)
+        flipped = {name: tf.transpose(value) for name, value in w.items()}
+        outputs, last, saved = _forward(cell, w, flipped, blocks, table, state)
 
         def gradient(d_outputs: tf.Tensor, *d_last: tf.Tensor) -> list[tf.Tensor]:
             d_table = as_table(tf.convert_to_tensor(d_outputs), size)
             d_last = tuple(tf.convert_to_tensor(each) for each in d_last)
-            d_x, d_state, d_w = _backward(cell, w, blocks, table, saved, d_table, d_last)
+            d_x, d_state, d_w = _backward(cell, w, flipped, blocks, table, saved, d_table, d_last)
             return tf.nest.flatten((d_x, d_state, d_w))
 
         return (outputs, *last), gradient
@@ -41,13 +42,14 @@ def run_compiled(
 
 
 def _forward(
-    cell: Cell, w: Tensors, blocks: Blocks, table: tf.Tensor, first: State
+    cell: Cell, w: Tensors, flipped: Tensors, blocks: Blocks, table: tf.Tensor, first: State
 ) -> tuple[tf.Tensor, State, dict[str, tf.TensorArray]]:
     """The outputs, the last state, and for each block what the gradient needs."""
+    inner = _inner(w), _inner(flipped)
 
     def run_block(block: tf.Tensor, state: State, kept: Any) -> tuple[State, Any]:
-        x = blocks.read(table, block) @ w["kernel"]
-        state, *results = forward_steps(cell, _inner(w), x, blocks.remaining(block), state)
+        x = product(blocks.read(table, block), w["kernel"])
+        state, *results = forward_steps(cell, *inner, x, blocks.remaining(block), state)
         return state, _write(kept, block, tuple(results))
 
     sizes = cell.state_sizes[-1], cell.saved_sizes
@@ -59,6 +61,7 @@ def _forward(
 def _backward(
     cell: Cell,
     w: Tensors,
+    flipped: Tensors,
     blocks: Blocks,
     table: tf.Tensor,
     saved: dict[str, tf.TensorArray],
@@ -66,18 +69,16 @@ def _backward(
     d_last: State,
 ) -> tuple[tf.Tensor, State, Tensors]:
     """The gradients of the input, the first state and the weights."""
+    inner = _inner(flipped), _inner(w)
 
     def run_block(block: tf.Tensor, d_state: State, kept: Any) -> tuple[State, Any]:
         d_x, d_w = kept
         values = {name: each.read(block) for name, each in saved.items()}
         d_outputs = blocks.read(d_table, block)
         remaining = blocks.remaining(block)
-        d_state, terms = backward_steps(cell, _inner(w), values, d_outputs, remaining, d_state)
-        share = cell.weight_gradients(values, terms)
-        share["kernel"] = tf.matmul(blocks.read(table, block), terms["d_x"], transpose_a=True)
-        share["bias"] = tf.reduce_sum(terms["d_x"], 0)
-        d_x = d_x.write(block, tf.matmul(terms["d_x"], w["kernel"], transpose_b=True))
-        return d_state, (d_x, {name: d_w[name] + share[name] for name in w})
+        d_state, terms = backward_steps(cell, *inner, values, d_outputs, remaining, d_state)
+        d_x = d_x.write(block, product(terms["d_x"], flipped["kernel"]))
+        return d_state, (d_x, add_gradients(cell, d_w, blocks.read(table, block), values, terms))
 
     kept = _array(blocks.count, table.shape[1]), tf.nest.map_structure(tf.zeros_like, w)
     d_first, (d_x, d_w) = _over_blocks(run_block, blocks, d_last, kept, descending=True)

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from newbob.models.layers.cells import GRU, LSTM, Cell, State, Tensors
+from newbob.models.layers.cells import GRU, LSTM, Cell, State, Tensors, select
 from newbob.models.layers.compiled import run_compiled
-from newbob.models.layers.steps import select
 
 tf1 = tf.compat.v1
 
@@ -102,7 +101,7 @@ def _run_plain(
     inputs = tf.TensorArray(tf.float32, frames).unstack(tf.reverse(x, [0]) if backwards else x)
 
     def body(t: tf.Tensor, state: State, outputs: tf.TensorArray) -> tuple:
-        new, _ = cell.step(w, inputs.read(t), state)
+        new, _ = cell.step(w, lambda value, name: value @ w[name], inputs.read(t), state)
         frame = frames - 1 - t if backwards else t
         kept = select(frame < lengths[:, None], new, state)
         for each, old in zip(kept, state, strict=True):

@@ -1,31 +1,35 @@
-"""The compiled loops over the steps of one block, whose tensors are [steps * rows, size]."""
+"""The XLA-compiled work on one block, whose tensors are [steps * rows, size]."""
 
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.compiler.tf2xla.python.xla import dynamic_slice, dynamic_update_slice
+from tensorflow.compiler.tf2xla.python import xla
 
-from newbob.models.layers.cells import Cell, State, Tensors
+from newbob.models.layers.cells import Cell, State, Tensors, Times, select
+
+_SMALL_MATRIX = 2**16  # elements that stay in a core's own cache
+_compiled = tf.function(jit_compile=True, autograph=False)
 
 
-@tf.function(jit_compile=True, autograph=False)
+@_compiled
 def forward_steps(
-    cell: Cell, w: Tensors, x: tf.Tensor, remaining: tf.Tensor, state: State
+    cell: Cell, w: Tensors, flipped: Tensors, x: tf.Tensor, remaining: tf.Tensor, state: State
 ) -> tuple[State, tf.Tensor, Tensors]:
     """The state after the block, its outputs, and what `backward_steps` needs."""
 
     def step(x: tf.Tensor, real: tf.Tensor, state: State) -> tuple[State, Any]:
-        new, saved = cell.step(w, x, state)
+        new, saved = cell.step(w, _multiplier(w, flipped), x, state)
         return select(real, new, state), (tf.where(real, new[-1], 0.0), saved)
 
     state, (outputs, saved) = _scan(step, x, remaining, state, descending=False)
     return state, outputs, saved
 
 
-@tf.function(jit_compile=True, autograph=False)
+@_compiled
 def backward_steps(
     cell: Cell,
+    flipped: Tensors,
     w: Tensors,
     saved: Tensors,
     d_outputs: tf.Tensor,
@@ -37,15 +41,50 @@ def backward_steps(
     def step(inputs: Any, real: tf.Tensor, d_state: State) -> tuple[State, Tensors]:
         saved, d_output = inputs
         d_new = tuple(tf.where(real, each, 0.0) for each in (*d_state[:-1], d_state[-1] + d_output))
-        d_old, terms = cell.step_gradient(w, saved, d_new)
+        d_old, terms = cell.step_gradient(w, _multiplier(flipped, w), saved, d_new)
         return select(real, d_old, d_state), terms
 
     return _scan(step, (saved, d_outputs), remaining, d_state, descending=True)
 
 
-def select(real: tf.Tensor, new: State, old: State) -> State:
-    """Rows past their length, where `real` [rows, 1] is false, keep the old state."""
-    return tuple(tf.where(real, *pair) for pair in zip(new, old, strict=True))
+@_compiled
+def product(x: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
+    """On one thread, XLA's product is much faster than TensorFlow's own."""
+    return x @ matrix
+
+
+@_compiled
+def add_gradients(
+    cell: Cell, totals: Tensors, x: tf.Tensor, saved: Tensors, terms: Tensors
+) -> Tensors:
+    """Add the block's share to the gradients of the weights."""
+    factors = {"kernel": (x, terms["d_x"]), "bias": (None, terms["d_x"])}
+    result = {}
+    for name, (inputs, d_outputs) in (factors | cell.factors(saved, terms)).items():
+        share = tf.reduce_sum(d_outputs, 0) if inputs is None else _transpose(inputs) @ d_outputs
+        result[name] = totals[name] + share
+    return result
+
+
+def _multiplier(w: Tensors, flipped: Tensors) -> Times:
+    """Products of a few rows with the matrices `w`, whose transposes are `flipped`."""
+
+    def times(x: tf.Tensor, name: str) -> tf.Tensor:
+        if w[name].shape.num_elements() <= _SMALL_MATRIX:
+            return x @ w[name]
+        # The right operand is repacked for every product, so a large matrix belongs on the left.
+        return _transpose(_barrier(tf.matmul(flipped[name], x, transpose_b=True)))
+
+    return times
+
+
+def _transpose(x: tf.Tensor) -> tf.Tensor:
+    """A transpose that is carried out: folded into a product, it halves that product's speed."""
+    return _barrier(tf.transpose(x))
+
+
+def _barrier(x: tf.Tensor) -> tf.Tensor:
+    return xla.optimization_barrier(x)[0]
 
 
 def _scan(
@@ -73,10 +112,10 @@ def _scan(
 
 
 def _put(values: tf.Tensor, index: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
-    return dynamic_update_slice(values, value[None], tf.stack([index, 0, 0]))
+    return xla.dynamic_update_slice(values, value[None], tf.stack([index, 0, 0]))
 
 
 def _take(values: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
     """`values[index]`, which as written would make XLA compile for each value of the lengths."""
     shape = [1, tf.shape(values)[1], values.shape[2]]
-    return tf.reshape(dynamic_slice(values, tf.stack([index, 0, 0]), shape), shape[1:])
+    return tf.reshape(xla.dynamic_slice(values, tf.stack([index, 0, 0]), shape), shape[1:])
