@@ -1,0 +1,1 @@
+"""Satellite time series: scenes, stacks, computed labels and training windows."""

@@ -1,0 +1,114 @@
+"""From scenes to stack files to training files. Each stage is made once, in the cache."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from newbob.data.urban_change import records
+from newbob.data.urban_change.computed_labels import Labeller
+from newbob.data.urban_change.scenes import Masks, SceneSeries
+from newbob.data.urban_change.series import Series
+from newbob.data.urban_change.settings import UrbanChangeDataParams
+from newbob.data.urban_change.sites import Site, tile_name
+from newbob.data.urban_change.windows import (
+    block_set,
+    kept_windows,
+    map_periods,
+    tile_set,
+    training_windows,
+)
+from newbob.utils.errors import UserError
+from newbob.utils.files import build_once, find_files, write_text
+from newbob.utils.fingerprint import digest
+from newbob.utils.reporting.log import log, progress
+
+_STACK_SETTINGS = (
+    *("branches", "sar_units", "sar_scale", "optical_scale", "qa_bits", "step_days", "tile_size"),
+)
+_WINDOW_SETTINGS = (
+    *("data_seed", "period_days", "min_frames", "max_frames", "window_share", "validation_stride"),
+    *("labels", "block_tiles", "looks", "significance", "acquisitions_only", "label_gain"),
+    *("built_up_offset", "site_offsets", "index_bands"),
+)
+
+
+def open_series(site: Site, params: UrbanChangeDataParams) -> Series:
+    """The frames of a site that is given as scenes or as stack files."""
+    if site.stage == "stacks":
+        return records.StackSeries(site.paths)
+    return SceneSeries(site.folder, site.paths, params)
+
+
+def training_files(
+    site: Site, fingerprint: str, params: UrbanChangeDataParams, cache: Path
+) -> list[Path]:
+    """A site's training files, built if need be. Each lies in a folder named after its set."""
+    if site.stage == "windows":
+        return site.paths
+
+    def cached(stage: str, settings: Sequence[str]) -> Path:
+        values = [getattr(params, name) for name in settings]
+        return cache / f"{stage}-{digest(records.FORMAT_VERSION, site.name, fingerprint, values)}"
+
+    def build(folder: Path) -> None:
+        log.info("Cutting and labelling the tiles of site '%s'.", site.name)
+        series = open_series(site, params)
+        if params.labels == "masks":
+            _write_masked(site, series, params, folder)
+        else:
+            windows = training_windows(site.name, series.times, params)
+            labeller = Labeller(site.name, series.bands, windows, params)
+            if site.stage == "scenes":
+                series = _stacked(site, series, cached("stacks", _STACK_SETTINGS))
+            _write_computed(site.name, series, labeller, params, folder)
+        records.write_bands(folder, site.name, series.bands)
+
+    folder = build_once(cached("windows", _STACK_SETTINGS + _WINDOW_SETTINGS), build)
+    return find_files(folder, [".tfrecords"])
+
+
+def _stacked(site: Site, scenes: Series, destination: Path) -> Series:
+    def write(folder: Path) -> None:
+        for row, column, frames in progress(scenes.tiles(), "Stacking", unit="tile"):
+            path = folder / tile_name(site.name, row, column)
+            records.write_stack(path, scenes.times, frames, scenes.bands)
+
+    if min(scenes.grid.height, scenes.grid.width) < scenes.tile_size:
+        raise UserError(f"The scenes in {site.folder} are smaller than a tile. Lower tile_size.")
+    return records.StackSeries(find_files(build_once(destination, write), [".tfrecords"]))
+
+
+def _write_computed(
+    site: str, series: Series, labeller: Labeller, params: UrbanChangeDataParams, folder: Path
+) -> None:
+    for _, _, frames in progress(series.tiles(), "Surveying", unit="tile"):
+        labeller.survey(frames)
+    windows, times = labeller.windows, series.times.tolist()
+    for row, column, frames in progress(series.tiles(), "Labelling", unit="tile"):
+        if name := tile_set(row, column):
+            kept = [windows[i] for i in kept_windows(len(windows), row, column, times[0], params)]
+            examples = (
+                {"Feature": frames[window.middle], "Label": labeller.label(frames, window)}
+                for window in kept
+            )
+            records.write_examples(folder / name / tile_name(site, row, column), examples)
+    lines = [
+        f"{index},{times[middle[0]]},{times[middle[-1]]},{len(middle)}\n"
+        for index, (_, middle, _) in enumerate(windows)
+    ]
+    write_text(folder / f"{site}_windows.csv", "".join(lines))
+
+
+def _write_masked(site: Site, series: Series, params: UrbanChangeDataParams, folder: Path) -> None:
+    masks = Masks(site.folder, site.paths, series.grid)
+    map_periods(site.name, series.times, params)  # refuses too few or too many frames
+    size = series.tile_size
+    for row, column, frames in progress(series.tiles(), "Labelling", unit="tile"):
+        label = masks.read(
+            np.s_[row * size : (row + 1) * size, column * size : (column + 1) * size]
+        )
+        if (label[1:-1, 1:-1] >= 0).any():
+            name = str(block_set(row, column, params.block_tiles))
+            path = folder / name / tile_name(site.name, row, column)
+            records.write_examples(path, [{"Feature": frames, "Label": label}])

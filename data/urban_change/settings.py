@@ -1,0 +1,75 @@
+"""The settings that decide what the change network is trained on."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from newbob.utils.errors import UserError
+from newbob.utils.params import Params, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class UrbanChangeDataParams(Params):
+    """Sites, scenes, windows and labels. The defaults are those published for Sentinel."""
+
+    sites: tuple[str, ...] = setting((), "The sites to train on; empty for all but test_sites.")
+    test_sites: tuple[str, ...] = setting((), "Sites that are only tested on.")
+    branches: Literal["both", "sar", "optical"] = setting("both", "The sensors that are used.")
+    data_seed: int = setting(0, "Fixes the windows that are kept, and demo data.", minimum=0)
+
+    # Scenes
+    sar_units: Literal["linear", "db"] = setting("linear", "What SAR scenes hold, once scaled.")
+    sar_scale: float = setting(1.0, "Multiplies SAR scenes, as 0.01 for dB x 100.", above=0)
+    optical_scale: float = setting(1.0, "Multiplies optical scenes.", above=0)
+    qa_bits: tuple[int, ...] = setting(
+        (0, 1, 2, 3, 4),
+        "Bits of a scene's _qa file that make a pixel invalid; the default suits Landsat's "
+        "Collection 2.",
+        minimum=0,
+        maximum=31,
+    )
+    step_days: float | None = setting(
+        2.0, "One frame for each step with an observation; None for each observation.", above=0
+    )
+    tile_size: int = setting(32, "Pixels along a tile cut from scenes.", minimum=4, maximum=512)
+
+    # Windows
+    period_days: float = setting(182.0, "The length of a window.", above=0)
+    min_frames: int = setting(35, "A period with fewer frames is not used.", minimum=1)
+    max_frames: int = setting(92, "A longer window is refused.", minimum=1, maximum=2000)
+    window_share: float = setting(0.1, "The share of a tile's windows kept.", above=0, maximum=1)
+    validation_stride: int = setting(4, "Validation takes every Nth kept window.", minimum=1)
+
+    # Labels
+    labels: Literal["computed", "masks"] = setting(
+        "computed", "Compute labels from the imagery, or read the masks change and unchanged."
+    )
+    block_tiles: int = setting(
+        3, "masks: tiles along a block, the unit of the spatial split.", minimum=1
+    )
+    looks: float = setting(4.0, "The equivalent number of looks of SAR pixels.", minimum=1)
+    significance: float = setting(0.001, "The omnibus test's level.", above=0, below=1)
+    acquisitions_only: bool = setting(
+        False, "Leave SAR values that were carried forward out of the omnibus test."
+    )
+    label_gain: float = setting(10.0, "Multiplies computed labels before clipping.", above=0)
+    built_up_offset: float = setting(0.25, "Added to the built-up index before clipping.")
+    site_offsets: dict[str, float] = setting(
+        {"Limassol": 0.5}, "Replaces built_up_offset for these sites."
+    )
+    index_bands: tuple[int, int, int, int] | None = setting(
+        None,
+        "Blue, green, SWIR1 and SWIR2 among the optical bands, from 0; None for those of "
+        "Landsat TM (6 or 7 bands) or Sentinel-2 (13).",
+        minimum=0,
+    )
+
+    augment: bool = setting(False, "Turn and mirror training tiles at random.")
+    standardize: bool = setting(False, "Standardise each band by its training statistics.")
+    demo_tiles: int = setting(8, "Tiles along a synthetic site.", minimum=2, maximum=32)
+
+    def check(self) -> None:
+        super().check()
+        if self.min_frames > self.max_frames:
+            raise UserError("min_frames is above max_frames. Lower it.")
+        if both := set(self.sites) & set(self.test_sites):
+            raise UserError(f"{sorted(both)} are in both sites and test_sites. Choose one.")

@@ -1,0 +1,150 @@
+"""The change network: a ConvLSTM branch for each sensor, joined by a small head."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import tensorflow as tf
+
+from newbob.data.urban_change.bands import Bands
+from newbob.data.urban_change.corpus import load_corpus
+from newbob.data.urban_change.settings import UrbanChangeDataParams
+from newbob.models.layers import batch_norm, conv2d
+from newbob.models.urban_change import inference
+from newbob.models.urban_change.conv_lstm import conv_lstm
+from newbob.models.urban_change.losses import error_metrics, tanimoto_loss
+from newbob.utils.errors import UserError
+from newbob.utils.inference.job import InferenceJob
+from newbob.utils.params import setting
+from newbob.utils.source import Batch, Corpus
+from newbob.utils.training.model import Loss, Mode, Model, Outputs, Tensors
+
+tf1 = tf.compat.v1
+
+
+class ChangeNet(Model):
+    """From `frames` [B, T, H, W, C] and `lengths` [B] to `change` [B, H, W] in [0, 1]."""
+
+    @classmethod
+    def load_data(cls, params: Any, cache: Path) -> Corpus:
+        return load_corpus(params, cache)
+
+    @classmethod
+    def infer(cls, job: InferenceJob) -> None:
+        inference.infer(job)
+
+    def inputs(self) -> Mapping[str, tf.TensorSpec]:
+        bands = Bands(**self.facts["bands"])
+        return {
+            "frames": tf.TensorSpec([None, None, None, None, bands.total], tf.float32),
+            "lengths": tf.TensorSpec([None], tf.int32),
+        }
+
+    def example_inputs(self) -> list[Batch]:
+        rng = np.random.default_rng(0)
+        mean, deviation = self.facts["mean"], self.facts["deviation"]
+        feeds = []
+        for lengths, size in (([2], (32, 32)), ([1, 5, 3], (19, 24))):
+            frames = rng.normal(mean, deviation, (len(lengths), max(lengths), *size, len(mean)))
+            feeds.append(
+                {"frames": frames.astype("float32"), "lengths": np.array(lengths, "int32")}
+            )
+        return feeds
+
+    def build(self, batch: Tensors) -> Outputs:
+        params, bands = self.params, Bands(**self.facts["bands"])
+        steps = tf.shape(batch["frames"])[1]
+        lengths = tf.clip_by_value(batch["lengths"], 1, steps)
+        # Padding is dropped here, so it reaches no statistic and no per-frame convolution.
+        frames = tf.boolean_mask(batch["frames"], tf.sequence_mask(lengths, steps))  # [N, H, W, C]
+        if params.standardize:
+            frames = (frames - self.facts["mean"]) / self.facts["deviation"]
+
+        states, seeds = [], batch.get("seeds")
+        if bands.sar:
+            sar = frames[..., : bands.sar]
+            states.append(self._branch(sar, lengths, seeds, params.sar_filters, 1, "sar"))
+        if bands.optical:
+            optical, filters = frames[..., bands.sar :], params.optical_filters
+            states.append(self._branch(optical, lengths, seeds, filters, 2, "optical"))
+        with tf1.variable_scope("head"):
+            features = self._blocks(tf.concat(states, 3), params.head_filters, 2)
+            change = tf.sigmoid(conv2d(features, 1, 1, "output"))[..., 0]
+        if self.mode is Mode.INFER:
+            return Outputs(predictions={"change": change})
+
+        label = batch["label"]
+        shown = tf.concat([tf.where(label < 0, 0.5, label), change], 2)  # unlabelled is grey
+        return Outputs(
+            losses={"tanimoto": Loss(tanimoto_loss(label, change))},
+            metrics=error_metrics(label, change),
+            predictions={"change": change},
+            pictures={"label_and_prediction": shown[..., None]},
+        )
+
+    def _branch(
+        self,
+        frames: tf.Tensor,
+        lengths: tf.Tensor,
+        seeds: tf.Tensor | None,
+        filters: int,
+        blocks: int,
+        name: str,
+    ) -> tf.Tensor:
+        with tf1.variable_scope(name):
+            return conv_lstm(
+                self._blocks(frames, filters, blocks),
+                lengths,
+                filters,
+                self.params.kernel_size,
+                "conv_lstm",
+                recurrent_dropout=self.params.recurrent_dropout,
+                seeds=seeds,
+                training=self.training,
+                compiled=self.training and not self.portable,  # maps come in too many shapes
+            )
+
+    def _blocks(self, x: tf.Tensor, filters: int, count: int) -> tf.Tensor:
+        for number in range(1, count + 1):
+            x = conv2d(x, filters, self.params.kernel_size, f"conv_{number}")
+            x = tf.nn.relu(batch_norm(x, f"norm_{number}", training=self.training))
+        return x
+
+
+@dataclass(frozen=True, kw_only=True)
+class UrbanChangeParams(UrbanChangeDataParams):
+    """Settings of the urban change recipe. The defaults are those published for Sentinel."""
+
+    model: type[Any] | None = ChangeNet
+    batch_size: int = 32
+    optimizer: Literal["adam", "sgd", "adadelta"] = "sgd"
+    momentum: float = 0.8
+    clip_norm: float | None = None
+    schedule: Literal["newbob", "kaldi", "plateau", "step", "constant"] = "constant"
+    rollback: bool = False
+    max_epochs: int = 500
+    histograms: bool = True
+
+    sar_filters: int = setting(10, "Filters of the SAR branch.", minimum=1, maximum=512)
+    optical_filters: int = setting(26, "Filters of the optical branch.", minimum=1, maximum=512)
+    head_filters: int = setting(8, "Filters after the branches join.", minimum=1, maximum=512)
+    kernel_size: int = setting(3, "Pixels along each kernel; odd.", minimum=1, maximum=9)
+    recurrent_dropout: float = setting(
+        0.4, "The share of the ConvLSTMs' state that is dropped.", minimum=0, below=1
+    )
+    map_margin: int = setting(
+        16, "Pixels of context around each piece of a map.", minimum=1, maximum=256, free=True
+    )
+    threshold: float = setting(
+        0.5, "F1 counts predictions from here up as change.", above=0, below=1, free=True
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.kernel_size % 2 == 0:
+            raise UserError(f"The setting kernel_size must be odd, not {self.kernel_size}.")
+
+
+ChangeNet.params_class = UrbanChangeParams
