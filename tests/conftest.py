@@ -30,6 +30,39 @@ def real_data():
     return Path(folder)
 
 
+@pytest.fixture(scope="session")
+def toy(root):
+    """A params file with a small model of its own."""
+    return root / "tests" / "toys" / "regression.py"
+
+
+@pytest.fixture(scope="session")
+def outcome():
+    """What two equal runs share: the history but for its times, and every variable's bytes."""
+    from newbob.utils.runs.folder import RunFolder
+
+    def read(path):
+        folder = RunFolder(Path(path))
+        latest = folder.checkpoints.latest()
+        rows = [repr(sorted({**row, "seconds": 0}.items())) for row in folder.history()]
+        groups = latest.current, latest.best_model()
+        return rows, [{name: each.tobytes() for name, each in group.items()} for group in groups]
+
+    return read
+
+
+@pytest.fixture
+def train(cli, toy):
+    """Trains the toy model with the given settings, and returns the folder and the terminal."""
+    from newbob.utils.runs.folder import RunFolder
+
+    def run(name="run", *arguments, **settings):
+        result = cli("--params", toy, "--run-dir", name, *arguments, **settings)
+        return RunFolder(Path(name)), result.out + result.err
+
+    return run
+
+
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
     """Runs the command line in this process, from an empty folder."""

@@ -1,38 +1,20 @@
-"""From parsed flags to one command, and from its outcome to an exit status."""
+"""From parsed flags to one command."""
 
 import argparse
 import sys
 from pathlib import Path
 
-from newbob.utils.errors import UserError
+from newbob.utils.commands.outcome import exit_status
 from newbob.utils.reporting.log import log, terminal_log
 from newbob.utils.runtime import configure_tensorflow
-from newbob.utils.training.signals import Interrupted
-from newbob.utils.workers.team import Team, WorkerLost
 
 
 def dispatch(flags: argparse.Namespace) -> int:
-    """Run the command: 0 for success, 2 for the user's mistake, 1 otherwise."""
+    """Run the command, and return its exit status."""
     configure_tensorflow()
     # With `--infer -`, standard output carries the result.
     with terminal_log(sys.stderr if flags.infer == [Path("-")] else sys.stdout):
-        try:
-            return _run(flags)
-        except UserError as error:
-            log.error("%s", error)
-            return 2
-        except OSError as error:
-            if error.filename is None:
-                raise
-            log.error("%s: %s. Check the path and the disk.", error.filename, error.strerror)
-            return 2
-        except WorkerLost as error:
-            log.error("%s Run the same command again to continue.", error)
-        except KeyboardInterrupt:
-            log.info("Stopped. To continue, run the same command again.")
-        except Interrupted:
-            pass
-        return 1
+        return exit_status(lambda: _run(flags))
 
 
 def _run(flags: argparse.Namespace) -> int:
@@ -51,16 +33,13 @@ def _run(flags: argparse.Namespace) -> int:
         from newbob.utils.params.listing import list_params
 
         log.info("%s", list_params(experiment.params))
-    elif flags.action == "prepare":
+        return 0
+    if flags.action == "prepare":
         from newbob.utils.training.start import describe_corpus, load_corpus
 
         describe_corpus(load_corpus(experiment.params, folder.cache), experiment.params)
-    else:
-        from newbob.utils.commands.train import train
+        return 0
 
-        if experiment.params.deterministic_ops:
-            import tensorflow as tf
+    from newbob.utils.commands.launch import launch
 
-            tf.config.experimental.enable_op_determinism()
-        train(experiment, folder, Team(), flags.fresh)
-    return 0
+    return launch(flags, experiment, folder)

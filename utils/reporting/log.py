@@ -1,7 +1,6 @@
 """The terminal, train.log and progress bars."""
 
 import logging
-import logging.handlers
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -61,7 +60,7 @@ class LogFile(logging.Handler):
 @contextmanager
 def logging_to(handler: logging.Handler) -> Iterator[None]:
     """Send the log to `handler` within the block."""
-    log.setLevel(logging.INFO)
+    log.setLevel(log.level or logging.INFO)
     log.addHandler(handler)
     try:
         yield
@@ -82,7 +81,7 @@ def terminal_log(stream: TextIO) -> Iterator[None]:
 
 def progress(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
     """A bar with rate and time left, shown on a terminal only."""
-    options.setdefault("disable", None)
+    options.setdefault("disable", None if log.isEnabledFor(logging.INFO) else True)
     return tqdm(items, desc=description, leave=False, dynamic_ncols=True, **options)
 
 

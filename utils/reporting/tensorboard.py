@@ -25,6 +25,10 @@ _PROJECTOR = """embeddings {
 """
 
 
+def _scalars(values: Mapping[str, float]) -> tf1.Summary:
+    return tf1.Summary(value=[{"tag": tag, "simple_value": each} for tag, each in values.items()])
+
+
 class _EventFile:
     """Made on first use. A failure to write it does not end training."""
 
@@ -32,16 +36,16 @@ class _EventFile:
         self._folder = folder
         self._writer: Any = None
 
-    def add(self, epoch: int, summary: tf1.Summary) -> None:
+    def add(self, step: int, summary: tf1.Summary) -> None:
         try:
             if self._writer is None:
                 self._folder.mkdir(parents=True, exist_ok=True)
                 name = f"events.out.tfevents.{time.time():.6f}.newbob"
                 self._writer = tf.io.TFRecordWriter(os.fsencode(self._folder.absolute() / name))
                 self._write(file_version="brain.Event:2")
-            self._write(step=epoch, summary=summary)
+            self._write(step=step, summary=summary)
         except (OSError, tf.errors.OpError):
-            log.warning("Cannot write to %s; TensorBoard will miss this epoch.", self._folder)
+            log.warning("Cannot write to %s; TensorBoard will miss a point.", self._folder)
 
     def close(self) -> None:
         if self._writer is not None:
@@ -54,11 +58,12 @@ class _EventFile:
 
 
 class Board:
-    """Writes for TensorBoard, by epoch."""
+    """Writes for TensorBoard: by step in the subfolder steps/, and otherwise by epoch."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._scalars = _EventFile(folder)
+        self._steps = _EventFile(folder / "steps")
         self._model = _EventFile(folder / "model")
 
     def restart(self, history: Sequence[Mapping[str, Any]]) -> None:
@@ -70,12 +75,12 @@ class Board:
 
     def add_row(self, row: Mapping[str, Any]) -> None:
         """The numbers of a row of the history."""
-        values = [
-            tf1.Summary.Value(tag=name, simple_value=value)
-            for name, value in row.items()
-            if isinstance(value, int | float) and name != "epoch"
-        ]
-        self._scalars.add(row["epoch"], tf1.Summary(value=values))
+        numbers = {name: value for name, value in row.items() if name not in ("epoch", "verdict")}
+        self._scalars.add(row["epoch"], _scalars(numbers))
+
+    def add_step(self, step: int, values: Mapping[str, float]) -> None:
+        """The numbers of one step."""
+        self._steps.add(step, _scalars({f"step/{name}": each for name, each in values.items()}))
 
     def add_histograms(self, epoch: int, network: Network) -> None:
         """The weights' histograms, if the settings ask for them."""
@@ -96,8 +101,8 @@ class Board:
 
     def close(self) -> None:
         """Close the files."""
-        self._scalars.close()
-        self._model.close()
+        for file in (self._scalars, self._steps, self._model):
+            file.close()
 
     def _add_summaries(self, epoch: int, summaries: Sequence[bytes]) -> None:
         if joined := b"".join(summaries):  # joining messages merges them

@@ -106,8 +106,11 @@ class RunFolder:
                 f"Cannot write to {self.path}: {error.strerror}. Choose another --run-dir."
             ) from error
         try:
-            for leftover in self.checkpoints.path.glob(f".*{PARTIAL}"):
-                leftover.unlink()
+            # What a killed trainer left half-written. Inference may be writing its report.
+            for place in (self.path, self.checkpoints.path):
+                for leftover in place.glob(f".*{PARTIAL}"):
+                    if "report.html" not in leftover.name:
+                        leftover.unlink(missing_ok=True)
             yield
         finally:
             lock.release()

@@ -101,7 +101,7 @@ class TrainingGraph:
             )
         self.validation_measures = measures(self.validation)
         self.pictures = [
-            tf1.summary.image(name, images, max_outputs=16, collections=[])
+            tf1.summary.image(name, images, max_outputs=100, collections=[])
             for name, images in self.validation.pictures.items()
         ]
         self.histograms = [

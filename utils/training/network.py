@@ -25,6 +25,8 @@ class StepResult(NamedTuple):
     examples: int
     #: Losses and metrics, summed over the examples.
     sums: dict[str, float]
+    #: The first loss's rate as it was applied.
+    rate: float
     #: Seconds spent waiting for input.
     waited: float
 
@@ -35,9 +37,10 @@ class Network:
     def __init__(self, graph: TrainingGraph, team: Team) -> None:
         self.graph = graph
         self.team = team
-        self.session = open_session(graph.graph, graph.params.threads)
+        self.session = open_session(graph.graph, team.threads)
         self._accumulation = graph.params.accumulation_steps
         self.steps_per_epoch = -(-graph.train_input.batches // self._accumulation)
+        self._waited = 0.0
 
     def initial_weights(self, given: Mapping[str, np.ndarray]) -> Weights:
         """Every variable's first value: the `given` one, or else its initialiser's."""
@@ -66,27 +69,17 @@ class Network:
         examples = sum(len(pipeline.positions(batch)) for batch in batches)
         feed = {operations.rates[name]: rate for name, rate in rates.items()}
         feed[operations.examples] = examples
+        outcome = [operations.finite, operations.rate_factor, operations.totals["measures"]]
+        self._waited = 0.0
         if operations.fused:
-            asked = time.monotonic()
-            fetches = [operations.finite, operations.sums["measures"]]
-            finite, sums = self._run(pipeline, fetches, feed)
-            waited = pipeline.waited(first, asked)
+            finite, factor, sums = self._run(pipeline, first, outcome, feed)
         else:
-            total, waited = np.float32(0), 0.0
-            for batch in batches:
-                asked = time.monotonic()
-                parts = self._run(pipeline, tf.nest.flatten(operations.sums), feed)
-                waited += pipeline.waited(batch, asked)
-                total = total + np.concatenate([part.ravel() for part in parts])
-            ends = np.cumsum([part.size for part in parts])
-            pieces = np.split(self.team.sum(np.asarray(total)), ends[:-1])
-            for each, part, piece in zip(
-                tf.nest.flatten(operations.totals), parts, pieces, strict=True
-            ):
-                feed[each] = piece.reshape(part.shape)
-            finite = self.session.run(operations.finite, feed)
-            sums = {name: feed[each] for name, each in operations.totals["measures"].items()}
-        return StepResult(bool(finite), examples, {k: float(v) for k, v in sums.items()}, waited)
+            totals = self._add_up(tf.nest.flatten(operations.sums), batches, feed)
+            feed |= zip(tf.nest.flatten(operations.totals), totals, strict=True)
+            finite, factor, sums = self.session.run(outcome, feed)
+        sums = {name: float(total) for name, total in sums.items()}
+        rate = next(iter(rates.values())) * float(factor)
+        return StepResult(bool(finite), examples, sums, rate, self._waited)
 
     def validate(self, after_batch: Callable[[], None]) -> Means:
         """The mean of each loss and metric over the validation examples, if there are any."""
@@ -99,7 +92,7 @@ class Network:
         counts: dict[str, int] = Counter()
         pipeline.start(self.session, VALIDATION_EPOCH)
         for batch in progress(range(pipeline.batches), "validating", unit="batch"):
-            values, predicted = self._run(pipeline, [graph.validation_measures, predictions])
+            values, predicted = self._run(pipeline, batch, [graph.validation_measures, predictions])
             if rows := len(pipeline.share(batch)):
                 values = {name: np.broadcast_to(each, rows) for name, each in values.items()}
                 for name, scores in (scorer(predicted) if scorer else {}).items():
@@ -125,10 +118,22 @@ class Network:
         """Free the session and its reading threads."""
         self.session.close()
 
-    def _run(self, pipeline: Pipeline, fetches: Any, feed: Any = None) -> Any:
+    def _add_up(self, tensors: list[tf.Tensor], batches: range, feed: Any) -> list[np.ndarray]:
+        """Each tensor's sum over the batches and the workers, in one fused all-reduce."""
+        total = None
+        for batch in batches:
+            parts = self._run(self.graph.train_input, batch, tensors, feed)
+            joined = np.concatenate([part.ravel() for part in parts])
+            total = joined if total is None else total + joined
+        ends = np.cumsum([part.size for part in parts])
+        pieces = np.split(self.team.sum(np.asarray(total)), ends[:-1])
+        return [piece.reshape(part.shape) for piece, part in zip(pieces, parts, strict=True)]
+
+    def _run(self, pipeline: Pipeline, batch: int, fetches: Any, feed: Any = None) -> Any:
+        asked = time.monotonic()
         try:
             # Fetching the weight advances the iterator even if nothing else needs the batch.
-            return self.session.run([fetches, pipeline.weight], feed)[0]
+            values, _ = self.session.run([fetches, pipeline.weight], feed)
         except tf.errors.ResourceExhaustedError as error:
             raise UserError(
                 "A batch does not fit in memory. Lower batch_size (accumulation_steps can make up "
@@ -137,3 +142,5 @@ class Network:
         except tf.errors.OpError:
             pipeline.raise_reading_error()
             raise
+        self._waited += pipeline.waited(batch, asked)
+        return values

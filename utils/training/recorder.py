@@ -16,7 +16,7 @@ from newbob.utils.reporting.tensorboard import Board, Profiler
 from newbob.utils.runs.checkpoint import Checkpoint
 from newbob.utils.runs.folder import RunFolder
 from newbob.utils.source import Corpus
-from newbob.utils.training.network import Network
+from newbob.utils.training.network import Network, StepResult
 from newbob.utils.training.state import State
 
 
@@ -61,6 +61,14 @@ class Recorder:
         self.folder.checkpoints.save(checkpoint, self.params)
         if checkpoint.state.position.steps:
             self._write_status(checkpoint.state, finished=False)
+
+    def step_done(self, state: State, result: StepResult) -> None:
+        """Show every log_steps-th step of the run."""
+        self.profiler.count_step()
+        step = sum(row["steps"] for row in state.history) + state.position.steps
+        if result.finite and step % self.params.log_steps == 0:
+            means = {name: total / result.examples for name, total in result.sums.items()}
+            self.board.add_step(step, {"learning_rate": result.rate, **means})
 
     def epoch_done(self, state: State, network: Network) -> None:
         """Show the epoch that was just committed."""

@@ -51,7 +51,7 @@ class Run:
                 self._at_best, self._unsaved = False, True
                 meter.count(result.finite, result.examples, result.waited)
                 if self._recorder:
-                    self._recorder.profiler.count_step()
+                    self._recorder.step_done(state, result)
             self._speed = meter.speed()
         return True
 

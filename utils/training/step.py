@@ -80,8 +80,12 @@ class Step:
             self.totals = tf.nest.map_structure(
                 lambda each: tf1.placeholder(tf.float32, each.shape), self.sums
             )
+        #: What `Outputs.rate_divisor` multiplies the rates by.
+        self.rate_factor = tf.constant(1.0)
+        if outputs.rate_divisor is not None:
+            self.rate_factor = self.examples / self.totals["divisor"]
         #: Running this makes the step, and tells whether it reached the weights.
-        self.finite = self._update(self.totals, outputs.rate_divisor is not None)
+        self.finite = self._update(self.totals)
 
     def _total(self, value: Any) -> tf.Tensor:
         per_example = tf.broadcast_to(tf.cast(value, tf.float32), [self._rows])
@@ -106,11 +110,10 @@ class Step:
         dense = [tf.ensure_shape(tf.convert_to_tensor(each), v.shape) for v, each in pairs]
         return [variable for variable, _ in pairs], dense
 
-    def _update(self, totals: Mapping[str, Any], divide_rates: bool) -> tf.Tensor:
+    def _update(self, totals: Mapping[str, Any]) -> tf.Tensor:
         norms = {name: tf.linalg.global_norm(each) for name, each in totals["gradients"].items()}
-        scale = self.examples / totals["divisor"] if divide_rates else tf.constant(1.0)
         watched = [
-            scale,
+            self.rate_factor,
             *norms.values(),
             *(totals["measures"][f"loss_{name}"] for name in norms),
             *map(tf.reduce_sum, totals["statistics"]),
@@ -121,7 +124,7 @@ class Step:
             done = [variable.assign(value) for variable, value in pairs]
             for name, optimizer in self._optimizers.items():
                 with tf.control_dependencies(done):  # two losses may share a variable
-                    rate = self.rates[name] * scale
+                    rate = self.rates[name] * self.rate_factor
                     done = [optimizer.update(totals["gradients"][name], norms[name], rate)]
             with tf.control_dependencies(done):
                 return tf.constant(True)

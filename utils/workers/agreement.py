@@ -1,6 +1,5 @@
 """Workers must be running the same experiment on the same data."""
 
-from newbob.utils.errors import UserError
 from newbob.utils.params import Params
 from newbob.utils.params.fields import declarations
 from newbob.utils.params.stored import show, to_json
@@ -27,7 +26,7 @@ def refuse_other_params(team: Team, params: Params, code_digest: str) -> None:
         )
         if listing or code != chief_code:
             listing = listing or "\n  the code in the params file or its modules"
-            raise UserError(
+            team.refuse(
                 f"Worker {rank} has other params than worker 0:{listing}\nStart the same command "
                 "on the same files everywhere."
             )
@@ -38,6 +37,6 @@ def refuse_other_corpus(team: Team, fingerprint: str) -> None:
     fingerprints = team.gather(fingerprint)
     for rank, each in enumerate(fingerprints):
         if each != fingerprints[0]:
-            raise UserError(
+            team.refuse(
                 f"Worker {rank} has other data than worker 0. Give every machine the same files."
             )

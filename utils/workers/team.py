@@ -1,8 +1,9 @@
 """What the loop asks of its workers. A single process is a team of one."""
 
 import json
+import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -10,9 +11,16 @@ from newbob.utils.errors import UserError
 
 Result = TypeVar("Result")
 
+#: The variable that --workers sets for each worker, to its number of CPU threads.
+SUPERVISED = "NEWBOB_WORKER_THREADS"
+
 
 class WorkerLost(Exception):
     """Another worker died or fell silent. The text names it."""
+
+
+class Echo(UserError):
+    """A refusal that the chief has shown on this same terminal already."""
 
 
 class Team:
@@ -20,6 +28,10 @@ class Team:
 
     rank = 0
     size = 1
+
+    def __init__(self, threads: int | None = None) -> None:
+        #: This process's CPU threads; None for all.
+        self.threads = threads
 
     @property
     def is_chief(self) -> bool:
@@ -57,12 +69,16 @@ class Team:
 
     def together(self, work: Callable[[], Result]) -> Result:
         """Do `work`, however long it takes. If any worker refuses its input, they all do."""
+        own = None
         try:
             result = work()
         except UserError as error:
-            self.gather(str(error), patient=True)
-            raise
-        for rank, refusal in enumerate(self.gather(None, patient=True)):
+            own = str(error)
+        for rank, refusal in enumerate(self.gather(own, patient=True)):
             if refusal:
-                raise UserError(f"Worker {rank}: {refusal}")
+                self.refuse(f"Worker {rank}: {refusal}" if rank else refusal)
         return result
+
+    def refuse(self, message: str) -> NoReturn:
+        """Raise a refusal that every worker raises, so that one terminal shows it once."""
+        raise (Echo if self.rank and SUPERVISED in os.environ else UserError)(message)

@@ -1,0 +1,112 @@
+"""--workers N: start N processes on this machine, and leave none behind."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+
+from newbob.utils.errors import UserError
+from newbob.utils.params import Params
+from newbob.utils.params.loading import PACKAGE
+from newbob.utils.reporting.log import log
+from newbob.utils.training.signals import on_stop_signals
+from newbob.utils.workers.team import SUPERVISED
+
+#: Seconds that the others get to save and leave once a worker has failed.
+GRACE_SECONDS = 20.0
+
+
+def supervise(count: int, argv: Sequence[str], params: Params) -> int:
+    """Run the command `argv` on `count` workers, and return the exit status."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = str(max(1, (params.threads or cores or 1) // count))
+    cluster = {"worker": [f"127.0.0.1:{port}" for port in free_ports(count)]}
+    gpus = _gpus(count, params)
+    workers: list[subprocess.Popen[bytes]] = []
+
+    def forward(number: int) -> None:
+        for worker in workers:
+            worker.send_signal(number)
+
+    with tempfile.TemporaryDirectory(prefix="newbob-") as scratch, on_stop_signals(forward):
+        try:
+            for rank in range(count):
+                task = {"type": "worker", "index": rank}
+                environment = os.environ | {
+                    "TF_CONFIG": json.dumps({"cluster": cluster, "task": task}),
+                    "CUDA_VISIBLE_DEVICES": gpus[rank],
+                    "OMP_NUM_THREADS": threads,
+                    "TMPDIR": scratch,
+                    "no_grpc_proxy": "127.0.0.1",
+                    SUPERVISED: threads,
+                }
+                command = [sys.executable, str(PACKAGE / "main.py"), *argv]
+                workers.append(subprocess.Popen(command, env=environment, stdin=subprocess.PIPE))
+            return _watch(workers)
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.communicate()
+
+
+def follow_supervisor() -> int | None:
+    """In a supervised worker: exit when the supervisor is gone, and return our thread count."""
+    if SUPERVISED not in os.environ:
+        return None
+
+    def wait_for_end_of_pipe() -> None:
+        os.read(0, 1)
+        os._exit(1)
+
+    threading.Thread(target=wait_for_end_of_pipe, daemon=True).start()
+    return int(os.environ[SUPERVISED])
+
+
+def _watch(workers: Sequence[subprocess.Popen[bytes]]) -> int:
+    running, deadline, statuses = dict(enumerate(workers)), float("inf"), []
+    while running and time.monotonic() < deadline:
+        time.sleep(0.05)
+        for rank, worker in list(running.items()):
+            if (status := worker.poll()) is None:
+                continue
+            del running[rank]
+            statuses.append(status)
+            if status < 0:
+                log.error("Worker %d was killed by %s.", rank, signal.Signals(-status).name)
+            if status:
+                deadline = min(deadline, time.monotonic() + GRACE_SECONDS)
+    return 2 if 2 in statuses else int(any(statuses))
+
+
+def free_ports(count: int) -> list[int]:
+    """Ports that nothing on this machine listens at."""
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
+        for each in sockets:
+            each.bind(("127.0.0.1", 0))
+        return [each.getsockname()[1] for each in sockets]
+
+
+def _gpus(count: int, params: Params) -> list[str]:
+    """Each worker's CUDA_VISIBLE_DEVICES."""
+    import tensorflow as tf
+
+    if params.device not in (None, "cpu"):
+        raise UserError("device pins a single process. With --workers, set it to 'cpu' or None.")
+    present = 0 if params.device else len(tf.config.list_physical_devices("GPU"))
+    if not present:
+        return [""] * count
+    if count > present:
+        raise UserError(
+            f"--workers {count} needs a GPU each, and there are {present}. Use fewer workers, or "
+            "--set device=cpu."
+        )
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",") if visible else [str(index) for index in range(count)]
