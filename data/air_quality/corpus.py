@@ -2,21 +2,25 @@
 
 import fnmatch
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
 from newbob.data.air_quality.demo import demo_folder
 from newbob.data.air_quality.samples import Samples, cut_samples, day_of_year
 from newbob.data.air_quality.settings import AirQualityDataParams
-from newbob.data.air_quality.stations import Station, read_stations
+from newbob.data.air_quality.stations import READING_SETTINGS, Station, read_stations, table_name
 from newbob.utils.errors import UserError, did_you_mean
-from newbob.utils.files import find_files
-from newbob.utils.fingerprint import fingerprint_files
+from newbob.utils.files import atomic_path, find_files
+from newbob.utils.fingerprint import digest, fingerprint_files
 from newbob.utils.formats.text_table import TABLE_SUFFIXES
 from newbob.utils.source import ArraySource, Corpus
 
 FORECAST_SUFFIX = ".forecast.csv"
+_CACHE_VERSION = 1
 
 
 def find_tables(root: Path, pattern: str) -> list[Path]:
@@ -37,11 +41,31 @@ def find_tables(root: Path, pattern: str) -> list[Path]:
     return files
 
 
-def load_stations(params: AirQualityDataParams, cache: Path) -> tuple[list[Station], list[Path]]:
-    """The stations in `params.data`, or the synthetic ones, and their files."""
+def load_stations(params: AirQualityDataParams, cache: Path) -> tuple[list[Station], str]:
+    """The stations in `params.data`, or the synthetic ones, and their files' fingerprint.
+
+    Hours are slow to read and days are small, so the daily series are kept in `cache`.
+    """
     root = Path(params.data) if params.data else demo_folder(params, cache)
     files = find_tables(root, params.file_pattern if params.data else "*")
-    return read_stations(files, root, params), files
+    fingerprint = fingerprint_files(files, cache)
+    names = [table_name(path, root) for path in files]
+    reading = [repr(getattr(params, name)) for name in READING_SETTINGS]
+    stored = cache / f"daily-v{_CACHE_VERSION}-{digest(fingerprint, names, reading)}.npz"
+    with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(stored) as arrays:
+        return [
+            Station(name, arrays[f"days_{i}"], arrays[f"values_{i}"])
+            for i, name in enumerate(arrays["names"].tolist())
+        ], fingerprint
+
+    stations = read_stations(files, root, params)
+    content: dict[str, Any] = {"names": [station.name for station in stations]}
+    for i, station in enumerate(stations):
+        content |= {f"days_{i}": station.days, f"values_{i}": station.values}
+    # A read-only run folder only loses the shortcut.
+    with suppress(UserError), atomic_path(stored) as partial, partial.open("wb") as file:
+        np.savez(file, **content)
+    return stations, fingerprint
 
 
 def subset_samples(
@@ -74,7 +98,7 @@ def subset_samples(
 
 def load_corpus(params: AirQualityDataParams, cache: Path) -> Corpus:
     """Samples in the data's own units, with the mean and deviation that standardise them."""
-    stations, files = load_stations(params, cache)
+    stations, fingerprint = load_stations(params, cache)
     subsets = {subset: subset_samples(stations, subset, params) for subset in params.periods()}
     measured = np.concatenate([samples.station.values for samples in subsets["train"]])
     mean, deviation = np.nanmean(measured, 0), np.nanstd(measured, 0)
@@ -106,7 +130,7 @@ def load_corpus(params: AirQualityDataParams, cache: Path) -> Corpus:
             "mean": mean.tolist(),
             "deviation": deviation.tolist(),
         },
-        fingerprint=fingerprint_files(files, cache),
+        fingerprint=fingerprint,
         summary=tuple(summary),
         splits=splits,
         synthetic=params.data is None,

@@ -23,6 +23,12 @@ from newbob.utils.reporting.log import log
 if TYPE_CHECKING:
     import pandas as pd
 
+#: Every setting that `read_stations` depends on.
+READING_SETTINGS = (
+    *("station_column", "date_columns", "day_first", "hour_ending", "missing_values"),
+    *("variables", "columns", "wind_columns", "concentrations"),
+)
+
 _FILL_VALUES_FROM = 1e20  # NetCDF's and CMIP's marks for missing values start here
 _IMPLAUSIBLE_CONCENTRATION = -50  # far below an instrument's noise around zero
 
@@ -56,6 +62,16 @@ def read_stations(files: Sequence[Path], root: Path, params: AirQualityDataParam
     for path in files:
         for name, rows in _read_rows(path, table_name(path, root), params):
             pieces[name].append((path, rows))
+    spellings: dict[str, str] = {}
+    for name in pieces:
+        other = spellings.setdefault(
+            unicodedata.normalize("NFKC", name).casefold().strip("."), name
+        )
+        if other != name:
+            raise UserError(
+                f"{pieces[name][0][0]}: the stations {name!r} and {other!r} look like one. Spell "
+                "them alike, or give them clearly different names."
+            )
     return [_station(name, pieces[name], params) for name in sorted(pieces)]
 
 

@@ -62,6 +62,14 @@ def test_the_fingerprint_follows_the_content_and_not_the_place(load, tmp_path):
     assert load(data=copy).fingerprint != load().fingerprint
 
 
+def test_cached_days_follow_the_settings_and_survive_damage(load, tmp_path):
+    facts = load().facts
+    (stored,) = (tmp_path / "cache").glob("daily-*.npz")
+    stored.write_bytes(stored.read_bytes()[:100])
+    assert load().facts == load().facts == facts
+    assert load(missing_values=(1,)).facts["mean"][0] > facts["mean"][0]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -99,6 +99,8 @@ def test_stations_can_share_a_file_and_span_files(read):
     assert found == {"a": [2, 3], "b": [1], "table2": [4]}
     with pytest.raises(UserError, match="different values for most times.*station_column"):
         read(first)
+    with pytest.raises(UserError, match="'A.' and 'a' look like one"):
+        read(first, second.replace("\na,", "\nA.,"), station_column="site")
 
 
 def test_a_daily_table_cannot_give_two_statistics_of_one_column(read):

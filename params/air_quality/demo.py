@@ -1,0 +1,28 @@
+"""The inception network on three synthetic stations, 4 days ahead.
+
+    python main.py --params params/air_quality/demo.py
+    python main.py --infer
+
+Each command takes about 20 seconds. Expect a skill of about 0.4 against persistence.
+"""
+
+from newbob.models.air_quality import AirQualityParams
+
+PARAMS = AirQualityParams(
+    train_period=("2011-01-01", "2014-12-31"),
+    validation_period=("2015-01-01", "2015-12-31"),
+    test_period=("2016-01-01", "2016-12-31"),
+    history_days=4,
+    lead_days=4,
+    season_harmonics=1,
+    network="inception",
+    dropout=0.35,
+    l2_weight=0.001,
+    optimizer="adam",
+    learning_rate=0.002,
+    batch_size=128,
+    max_epochs=8,
+    decay_epochs=2,
+    halving_factor=0.5,
+    bootstrap_draws=5,
+)
