@@ -26,6 +26,7 @@ MAX_HOURS = 48
 MAX_SAMPLE = 2.0**32
 
 _BLOCK_FRAMES = 2**16
+_MP3_PADDING = 4 * 1152  # samples that an encoder may add at the end
 _UNKNOWN_FRAMES = 2**63 - 1
 # libsndfile mends a header that promises more than the file holds, and only notes it in its log.
 _MENDED_SIZE = re.compile(
@@ -54,13 +55,12 @@ def probe(path: Path) -> AudioInfo:
     with _opened(path) as file:
         info = AudioInfo(file.samplerate, file.channels, file.frames, file.format, file.subtype)
         header_log = file.extra_info
-    if info.frames == _UNKNOWN_FRAMES or info.format == "MP3":  # an MP3's length can be a guess
-        counted = sum(len(block) for block in _decode(path, _BLOCK_FRAMES))
-        truncated = info.format == "MP3" and counted < 0.99 * info.frames and _states_length(path)
-        info = info._replace(frames=counted)
-    else:
-        truncated = _promises_more(header_log) or _ends_early(path, info)
-    if truncated:
+    if info.format == "MP3":
+        info = info._replace(frames=_count_mp3_frames(path))
+    elif info.frames == _UNKNOWN_FRAMES:
+        with _opened(path) as file:
+            info = info._replace(frames=sum(map(len, _decode(file))))
+    elif _promises_more(header_log) or _ends_early(path, info):
         raise _truncated(path)
     if info.frames == 0:
         raise UserError(f"{path} has no samples, by its header. Export it again, or remove it.")
@@ -72,13 +72,15 @@ def probe(path: Path) -> AudioInfo:
 def read_blocks(path: Path, block_frames: int = _BLOCK_FRAMES) -> Iterator[np.ndarray]:
     """The whole file as float32 blocks [frames, channels], at its own rate."""
     missing = probe(path).frames
-    for block in _decode(path, block_frames):
-        if not np.abs(block).max() <= MAX_SAMPLE:
-            raise UserError(
-                f"{path} has samples that are NaN, infinite or huge. Export it again, or remove it."
-            )
-        missing -= len(block)
-        yield block
+    with _opened(path) as file:
+        for block in _decode(file, block_frames):
+            if not np.abs(block).max() <= MAX_SAMPLE:
+                raise UserError(
+                    f"{path} has samples that are NaN, infinite or huge. Export it again, or "
+                    "remove it."
+                )
+            missing -= len(block)
+            yield block
     if missing > 0:
         raise _truncated(path)
 
@@ -140,10 +142,11 @@ def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
         ) from error
 
 
-def _decode(path: Path, block_frames: int) -> Iterator[np.ndarray]:
-    with _opened(path) as file:
-        while len(block := file.read(block_frames, dtype="float32", always_2d=True)):
-            yield block
+def _decode(file: soundfile.SoundFile, block_frames: int = _BLOCK_FRAMES) -> Iterator[np.ndarray]:
+    left = file.frames
+    while len(block := file.read(min(block_frames, left), dtype="float32", always_2d=True)):
+        left -= len(block)
+        yield block
 
 
 def _promises_more(header_log: str) -> bool:
@@ -177,10 +180,22 @@ def _ends_early(path: Path, info: AudioInfo) -> bool:
     return False
 
 
-def _states_length(path: Path) -> bool:
-    """Whether an MP3 has the optional first frame that counts the others."""
-    with open(path, "rb") as raw:
-        return re.search(rb"\0{8}(Xing|Info)\0\0\0", raw.read(2**20)) is not None
+def _count_mp3_frames(path: Path) -> int:
+    """Without the optional header that states it, libsndfile guesses a length and stops there."""
+    with _opened(path) as file, open(path, "rb") as raw:
+        promised, counted = file.frames, sum(map(len, _decode(file)))
+        has_header = re.search(rb"\0{8}(Xing|Info)\0\0\0", raw.read(2**20))
+        position = raw.seek(os.lseek(file.name, 0, os.SEEK_CUR))
+        more_follows = re.search(rb"^(ID3[\2-\4]|\xff[\xe2-\xfd])", raw.read(4))
+    if has_header and counted < 0.99 * promised:
+        raise _truncated(path)
+    unread = counted * (path.stat().st_size / position - 1)
+    if more_follows and unread > _MP3_PADDING:
+        raise UserError(
+            f"{path} is an MP3 that does not state its full length, so its end would be lost. "
+            "Convert it to WAV or FLAC."
+        )
+    return counted
 
 
 def _truncated(path: Path) -> UserError:

@@ -53,7 +53,8 @@ def load_corpus(params: SpeechDataParams, cache: Path) -> Corpus:
         fixed = {name: Fixed(source, name) for name, source in waves.items()}
         folder = prepared.prepare(fixed, content, params, home)
         sources = dict(prepared.open_prepared(folder, _FITTED, params, cache))
-        summary.append(f"The examples are prepared in {folder}")
+        place = params.prepared_dir or "the run's cache/speech_prepared"
+        summary.append(f"The examples are prepared as {folder.name} in {place}.")
     return Corpus(
         train=sources["train"],
         validation=sources.get("validation"),

@@ -1,5 +1,6 @@
 """Recordings decoded once into the cache, from where a part costs one small read."""
 
+import os
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -97,6 +98,8 @@ def _write(folder: Path, paths: list[Path], rate: int) -> None:
                 continue
             rows.append((store.tell() // 2, len(samples), step, info.rate, info.frames))
             store.write(samples.data)
+        store.flush()
+        os.fsync(store.fileno())  # after a power cut, the right size could hide lost samples
     if problems:
         (folder / "samples").unlink()
         raise UserError("\n".join(problems))

@@ -5,12 +5,13 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from newbob.data.speech.audio import AUDIO_SUFFIXES
 from newbob.utils.errors import UserError
 from newbob.utils.files import find_files
+from newbob.utils.formats.text_numbers import MISSING_MARKS, parse_numbers
 from newbob.utils.formats.text_table import read_table
 
 MANIFEST_SUFFIXES = (".csv", ".tsv")
@@ -59,10 +60,12 @@ def list_pairs(clean: Path, noisy: Path) -> list[Recording]:
 def read_manifest(manifest: Path, column: str, partner: str | None = None) -> list[Recording]:
     """The rows of a table whose `column` holds paths, and `partner` those of noisy versions."""
     paths = [column, partner] if partner else [column]
-    labels = ["speaker", "noise_type"]
-    table = read_table(
-        manifest, ["snr"], paths + labels, optional=["snr", *labels], extra="manifests"
-    )
+    labels = ["speaker", "noise_type", "noise type", "snr"]
+    # All as text: a first row with a word for a number would be dropped as a row of units.
+    table = read_table(manifest, [], paths + labels, optional=labels, extra="manifests")
+    if "snr" in table:
+        decimal = "," if table["snr"].str.contains(",").any() else "."
+        table[["snr"]] = parse_numbers(manifest, table[["snr"]], MISSING_MARKS, decimal)
     rows = table.to_dict("index")
     files = {
         name: [_located(row[name], manifest, line) for line, row in rows.items()] for name in paths
@@ -77,9 +80,9 @@ def read_manifest(manifest: Path, column: str, partner: str | None = None) -> li
                 name=item.name,
                 path=path,
                 speaker=row.get("speaker", ""),
-                noise_type=row.get("noise_type", ""),
+                noise_type=row.get("noise_type") or row.get("noise type", ""),
                 noisy=item.path if partner else None,
-                snr=None if math.isnan(snr) else snr,
+                snr=snr if math.isfinite(snr) else None,
             )
         )
     return _by_name(recordings)
@@ -157,7 +160,8 @@ def _keyed_lines(path: Path) -> Iterator[tuple[int, str, str]]:
 
 def _located(text: str, listing: Path, line: int) -> Path:
     """A listed file: relative to the list or else, as in Kaldi, to the working directory."""
-    spellings = (text, PurePosixPath(*text.split("\\")))
+    portable = text.replace("\\", "/")
+    spellings = (text, *(unicodedata.normalize(form, portable) for form in ("NFC", "NFD")))
     for base in (listing.parent, Path.cwd()):
         for spelling in spellings:
             path = base / os.path.expanduser(spelling)

@@ -1,6 +1,6 @@
 """What went into each set, for the log and for the record."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 
 from newbob.data.speech.examples import Sounds
 from newbob.data.speech.listing import Recording
@@ -24,17 +24,19 @@ def describe_sets(sets: Mapping[str, Sounds], rate: int) -> list[str]:
     lines = []
     for name, sounds in sets.items():
         material = sounds.material
-        kind = "pairs" if material.paired else "utterances"
-        parts = [f"{len(material.speech)} {kind} ({_minutes(sounds, material.speech, rate)})"]
+        kind = "pair" if material.paired else "utterance"
+        parts = [f"{_counted(material.speech, kind)} ({_minutes(sounds, material.speech, rate)})"]
         if speakers := _speakers(material.speech):
             seen = speakers & _speakers(train.speech)
-            parts.append(f"{len(speakers)} speakers" + _novelty(name, len(seen)))
+            parts.append(_counted(speakers, "speaker") + _novelty(name, len(seen)))
         if material.noise:
             heard = {item.path for item in material.noise} & {item.path for item in train.noise}
             minutes = _minutes(sounds, material.noise, rate)
-            parts.append(f"{len(material.noise)} noises ({minutes})" + _novelty(name, len(heard)))
+            parts.append(
+                f"{_counted(material.noise, 'noise')} ({minutes})" + _novelty(name, len(heard))
+            )
         if material.rooms:
-            parts.append(f"{len(material.rooms)} rooms")
+            parts.append(_counted(material.rooms, "room"))
         lines.append(f"{name}: {'; '.join(parts)}")
     if not _speakers(train.speech):
         lines.append(
@@ -48,6 +50,10 @@ def describe_sets(sets: Mapping[str, Sounds], rate: int) -> list[str]:
 
 def _speakers(speech: list[Recording]) -> set[str]:
     return {item.speaker for item in speech if item.speaker}
+
+
+def _counted(items: Sized, noun: str) -> str:
+    return f"{len(items)} {noun}{'' if len(items) == 1 else 's'}"
 
 
 def _novelty(set_name: str, shared: int) -> str:

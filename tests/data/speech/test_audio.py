@@ -41,6 +41,13 @@ def test_a_streamed_flac_is_ordinary(studio):
     np.testing.assert_allclose(read_mono(path, 8000), WAVE, atol=1e-4)
 
 
+def test_an_mp3_whose_end_would_be_lost_is_refused(studio):
+    path = studio.save("joined.mp3", WAVE)
+    path.write_bytes(2 * path.read_bytes())
+    with pytest.raises(UserError, match="joined.mp3 .* does not state its full length"):
+        probe(path)
+
+
 def test_an_mp3_is_read_beside_the_file_that_macos_leaves(studio):
     path = studio.save("take.mp3", WAVE)
     path.with_name("._take.mp3").write_bytes(b"\0\5\26\7" + bytes(4092))

@@ -1,0 +1,78 @@
+"""What reading, mixing and augmenting speech costs a run of params/exp1.py.
+
+    python -m benchmarks.speech_input DATA [--copies 10] [--rounds 4] [--steps 30]
+
+DATA has clean/ and noise/. Epochs on fresh mixtures alternate with epochs on one stored batch,
+which are the bare steps. A second run sees `--copies` times the corpus, made of links.
+"""
+
+import argparse
+import csv
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from newbob.utils.reporting.log import format_table
+
+ROOT = Path(__file__).parent.parent
+HEADER = ("corpus", "first step, s", "step, ms", "bare step, ms", "ratio", "peak memory, MB")
+
+
+def enlarged(data: Path, copies: int, folder: Path) -> Path:
+    """A corpus in which every speaker and type of noise stands `copies` times."""
+    for kind in ("clean", "noise"):
+        (folder / kind).mkdir(parents=True)
+        for entry in (data / kind).iterdir():
+            for copy in range(copies):
+                (folder / kind / f"{copy}-{entry.name}").symlink_to(entry.resolve())
+    return folder
+
+
+def trial(data: Path, run: Path, rounds: int, steps: int) -> tuple[float, ...]:
+    """The figures of `HEADER` for a new run, whose cache starts empty."""
+    settings = {"data": data, "steps_per_epoch": steps, "max_epochs": 1 + 2 * rounds}
+    command = [sys.executable, "-u", str(ROOT / "main.py"), "--run-dir", str(run)]
+    command += ["--params", str(ROOT / "benchmarks" / "speech_input_params.py")]
+    command += [f"--set={name}={value}" for name, value in settings.items()]
+    started, first_step = time.monotonic(), float("nan")
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    for line in process.stdout or ():
+        if line.startswith("Epoch 0"):
+            first_step = time.monotonic() - started
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit("The run failed.")
+    with (run / "history.csv").open() as file:
+        seconds = [float(row["seconds"]) for row in csv.DictReader(file)][2:]  # epoch 1 compiles
+    bare, fresh = seconds[::2], seconds[1::2]
+    ratio = statistics.median(each / other for each, other in zip(fresh, bare, strict=True))
+    step_times = [1000 * statistics.median(each) / steps for each in (fresh, bare)]
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return first_step, *step_times, ratio, megabytes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--copies", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--steps", type=int, default=30)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        corpora = {"x1": options.data}
+        if options.copies > 1:
+            corpora[f"x{options.copies}"] = enlarged(options.data, options.copies, scratch / "data")
+        rows = [
+            (label, *trial(data, scratch / label, options.rounds, options.steps))
+            for label, data in corpora.items()
+        ]
+    print(format_table([HEADER, *rows]))
+
+
+if __name__ == "__main__":
+    main()
