@@ -19,7 +19,7 @@ class ToyParams(Params):
     validation_examples: int = 13
     width: int = 8
     normalize: bool = True
-    two_losses: bool = False
+    two_losses: bool = setting(False, "Train the body and the head apart.", defines_loss=True)
     poisoned: tuple[int, ...] = setting((), "Training examples that hold NaN.")
 
 

@@ -7,11 +7,13 @@ from pathlib import Path
 from newbob.utils.commands.outcome import exit_status
 from newbob.utils.reporting.log import log, terminal_log
 from newbob.utils.runtime import configure_tensorflow
+from newbob.utils.workers.children import follow_parent
 
 
 def dispatch(flags: argparse.Namespace) -> int:
     """Run the command, and return its exit status."""
     configure_tensorflow()
+    follow_parent()
     # With `--infer -`, standard output carries the result.
     with terminal_log(sys.stderr if flags.infer == [Path("-")] else sys.stdout):
         return exit_status(lambda: _run(flags))
@@ -19,6 +21,14 @@ def dispatch(flags: argparse.Namespace) -> int:
 
 def _run(flags: argparse.Namespace) -> int:
     # Imports wait until here: TensorFlow must be configured first, and --compare needs none.
+    if flags.action == "compare":
+        from newbob.utils.commands.compare import compare
+
+        return compare(flags.compare, flags.output)
+    if flags.action == "export":
+        from newbob.utils.commands.export import export_model
+
+        return export_model(flags)
     if flags.action == "infer":
         from newbob.utils.commands.infer import infer
 
@@ -39,6 +49,10 @@ def _run(flags: argparse.Namespace) -> int:
 
         describe_corpus(load_corpus(experiment.params, folder.cache), experiment.params)
         return 0
+    if flags.action == "sweep":
+        from newbob.utils.commands.sweep import sweep
+
+        return sweep(flags, experiment, folder)
 
     from newbob.utils.commands.launch import launch
 

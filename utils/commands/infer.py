@@ -6,8 +6,10 @@ import tempfile
 from pathlib import Path
 
 from newbob.utils.errors import UserError
+from newbob.utils.files import write_json
 from newbob.utils.inference.job import InferenceJob
-from newbob.utils.reporting.log import format_table, log
+from newbob.utils.reporting.log import format_table, log, score_table
+from newbob.utils.reporting.report import write_report
 from newbob.utils.runs.folder import RunFolder
 from newbob.utils.runs.trained import TrainedModel, open_trained
 from newbob.utils.training.start import load_corpus
@@ -30,7 +32,7 @@ def infer(flags: argparse.Namespace) -> int:
         if not (path.exists() or inputs == [path] == [STANDARD_INPUT]):
             raise UserError(f"{path} does not exist. Check the path.")
     trained, folder = choose_model(flags)
-    output = flags.output or (folder.path if folder else Path()) / "infer"
+    output = flags.output or (folder.results if folder else Path("infer"))
     if inputs != [STANDARD_INPUT]:
         _check_writable(output)
     with trained.predictor() as predictor, tempfile.TemporaryDirectory(prefix="newbob-") as spare:
@@ -43,7 +45,12 @@ def infer(flags: argparse.Namespace) -> int:
         job = InferenceJob(predictor, inputs, output, flags.reference, cache)
         trained.model.infer(job)
     job.write_scores()
-    _show_scores(job)
+    for name, systems in job.scores.items():
+        log.info("\n%s", format_table(score_table(name, systems)))
+    if folder and output.resolve() == folder.results.resolve() and inputs != [STANDARD_INPUT]:
+        if job.scores:
+            write_json(folder.scored_file, {"weights": trained.label})
+        write_report(folder)
     if inputs != [STANDARD_INPUT]:
         log.info("Results are in %s.", output)
     if job.skipped:
@@ -70,10 +77,3 @@ def _warn_of_changed_data(trained: TrainedModel, cache: Path) -> None:
                 "The data has changed since training, so the test set may now hold items that "
                 "the model was trained on."
             )
-
-
-def _show_scores(job: InferenceJob) -> None:
-    for name, systems in job.scores.items():
-        metrics = list(dict.fromkeys(metric for each in systems.values() for metric in each))
-        rows = [[system, *map(scores.get, metrics)] for system, scores in systems.items()]
-        log.info("\n%s", format_table([[name, *metrics], *rows]))

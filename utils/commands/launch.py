@@ -16,13 +16,14 @@ from newbob.utils.reporting.log import log
 from newbob.utils.runs.folder import RunFolder
 from newbob.utils.workers.cluster import Cluster
 from newbob.utils.workers.discovery import Membership, find_cluster
-from newbob.utils.workers.supervisor import follow_supervisor, supervise
-from newbob.utils.workers.team import Team
+from newbob.utils.workers.supervisor import supervise
+from newbob.utils.workers.team import SUPERVISED, Team
 
 
 def launch(flags: argparse.Namespace, experiment: Experiment, folder: RunFolder) -> int:
     """Train, and return the exit status."""
-    params, membership, threads = experiment.params, find_cluster(), follow_supervisor()
+    params, membership = experiment.params, find_cluster()
+    threads = int(os.environ.get(SUPERVISED, 0))
     if params.deterministic_ops:
         tf.config.experimental.enable_op_determinism()
     if membership:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from newbob.utils.errors import UserError
+from newbob.utils.export.exporter import export, require_packages
 from newbob.utils.params.loading import Experiment
 from newbob.utils.params.stored import to_json
 from newbob.utils.reporting.log import LogFile, log, logging_to
@@ -19,6 +20,7 @@ from newbob.utils.runs.record import (
     refuse_other_data,
     refuse_other_settings,
 )
+from newbob.utils.runs.trained import TrainedModel, read_trained
 from newbob.utils.source import Corpus
 from newbob.utils.training import loop
 from newbob.utils.training.graph import TrainingGraph
@@ -68,7 +70,7 @@ def train(experiment: Experiment, folder: RunFolder, team: Team, fresh: bool = F
         with on_stop_signals(stop.receive):
             _run_loop(Run(network, start, recorder, stop), folder)
             if recorder:
-                _finish(start.state, experiment, recorder)
+                _finish(start.state, recorder)
 
 
 def _open(
@@ -78,6 +80,7 @@ def _open(
     if not team.is_chief:
         cache = stack.enter_context(tempfile.TemporaryDirectory(prefix="newbob-"))
         return Opened(load_corpus(params, Path(cache)), {})
+    require_packages(params.export_when_done)
     if fresh:
         folder.move_aside(needed=filter(None, [params.data, params.init_from]))
     stack.enter_context(folder.locked())
@@ -155,9 +158,15 @@ def _run_loop(run: Run, folder: RunFolder) -> None:
         raise
 
 
-def _finish(state: State, experiment: Experiment, recorder: Recorder) -> None:
-    log.info("Training stopped: %s.", state.end(experiment.params))
+def _finish(state: State, recorder: Recorder) -> None:
+    params, folder = recorder.params, recorder.folder
+    log.info("Training stopped: %s.", state.end(params))
     log.info("The best weights are those of %s.", state.best_weights_name())
     if not (state.best_epoch or state.cut_best):
         log.warning("No epoch improved on the initial weights. Try a lower learning_rate.")
+    if params.export_when_done and params.model:
+        record, weights, label = read_trained(folder.path)
+        trained = TrainedModel(record, params, params.model, weights, label)
+        for kind in params.export_when_done:
+            export(trained, kind, folder.path / "export", folder.name)
     recorder.finish(state)

@@ -1,8 +1,9 @@
-"""Writing the CSV files of a run."""
+"""Writing and reading the CSV files of a run."""
 
+import contextlib
 import csv
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,28 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     writer.writerow(map(_cell, columns))
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
     write_text(path, text.getvalue())
+
+
+def read_csv(path: Path, texts: Collection[str] = ()) -> list[dict[str, Any]]:
+    """The rows that `write_csv` wrote, without their empty cells; none if there is no file."""
+    if not path.is_file():
+        return []
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        return [
+            {
+                name: cell if name in texts else _number(cell)
+                for name, cell in row.items()
+                if name and cell
+            }
+            for row in csv.DictReader(file)
+        ]
+
+
+def _number(cell: str) -> Any:
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(cell)
+    return cell
 
 
 def _cell(value: Any) -> Any:

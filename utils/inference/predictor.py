@@ -1,6 +1,6 @@
 """A trained model in a finalized placeholder graph."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,15 +31,20 @@ class InferenceGraph(NamedTuple):
         assign(session, self.variables, weights)
 
 
-def build_inference_graph(model: Model) -> InferenceGraph:
-    """Build `model`, which is in inference mode, in a graph of its own."""
+def build_inference_graph(model: Model, getter: Callable[..., Any] | None = None) -> InferenceGraph:
+    """Build `model`, which is in inference mode, in a graph of its own.
+
+    `getter` stands in for `get_variable`.
+    """
     graph = tf.Graph()
     with graph.as_default(), placement(None if model.portable else model.params.device):
         inputs = {
             name: tf.compat.v1.placeholder(spec.dtype, spec.shape, name)
             for name, spec in model.inputs().items()
         }
-        with tf.compat.v1.variable_scope("", reuse=tf.compat.v1.AUTO_REUSE, use_resource=True):
+        with tf.compat.v1.variable_scope(
+            "", reuse=tf.compat.v1.AUTO_REUSE, use_resource=True, custom_getter=getter
+        ):
             outputs = dict(model.build(inputs).predictions)
         variables = {variable.op.name: variable for variable in tf.compat.v1.global_variables()}
     return InferenceGraph(graph, inputs, outputs, variables)

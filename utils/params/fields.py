@@ -36,22 +36,30 @@ class Declaration:
     meaning: str = ""
     path: bool = False
     free: bool = False
+    defines_loss: bool = False
     bounds: tuple[tuple[str, float], ...] = ()
     annotation: Any = Any
 
 
 def setting(
-    default: Any, meaning: str, *, path: bool = False, free: bool = False, **bounds: float
+    default: Any,
+    meaning: str,
+    *,
+    path: bool = False,
+    free: bool = False,
+    defines_loss: bool = False,
+    **bounds: float,
 ) -> Any:
     """Declare a dataclass field as a setting.
 
     `bounds` are any of `minimum`, `maximum`, `above` and `below`, and hold for each number in a
     tuple too. A `path` (or a tuple or dict of them) is made absolute. A `free` setting cannot
-    change the trained weights, so it may be edited between the restarts of a run.
+    change the trained weights, so it may be edited between the restarts of a run. The losses
+    of runs that differ in a setting that `defines_loss` cannot be compared.
     """
     if unknown := bounds.keys() - _BOUNDS.keys():
         raise TypeError(f"setting() does not take {sorted(unknown)}")
-    metadata = {"newbob": Declaration(meaning, path, free, tuple(bounds.items()))}
+    metadata = {"newbob": Declaration(meaning, path, free, defines_loss, tuple(bounds.items()))}
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -85,11 +85,22 @@ def progress(items: Iterable[Any] | None, description: str, **options: Any) -> t
     return tqdm(items, desc=description, leave=False, dynamic_ncols=True, **options)
 
 
+def format_cell(value: Any) -> str:
+    """A value as tables show it."""
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
+    return "-" if value is None else str(value)
+
+
+def score_table(name: str, systems: Mapping[str, Mapping[str, Any]]) -> list[list[Any]]:
+    """The scores of one test set as rows, the first of which is the header."""
+    metrics = list(dict.fromkeys(metric for each in systems.values() for metric in each))
+    rows = [[system, *map(scores.get, metrics)] for system, scores in systems.items()]
+    return [[name, *metrics], *rows]
+
+
 def format_table(rows: Sequence[Sequence[Any]]) -> str:
     """Rows as aligned columns of text."""
-    cells = [
-        [f"{v:.4g}" if isinstance(v, float) else "-" if v is None else str(v) for v in row]
-        for row in rows
-    ]
+    cells = [[format_cell(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -54,7 +54,7 @@ class Checkpoint:
         arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
         for group, weights in groups.items():
             arrays |= {f"{group}/{name}": value for name, value in weights.items()}
-        np.savez(file, sha256=_checksum(arrays), **arrays)
+        np.savez(file, sha256=checksum(arrays), **arrays)
 
     @classmethod
     def read(cls, file: Path | IO[bytes]) -> "Checkpoint":
@@ -62,7 +62,7 @@ class Checkpoint:
         try:
             with np.load(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
-            if not np.array_equal(arrays.pop("sha256"), _checksum(arrays)):
+            if not np.array_equal(arrays.pop("sha256"), checksum(arrays)):
                 raise ValueError("its checksum does not match")
             header = json.loads(arrays.pop("header").tobytes())
         except (FileNotFoundError, PermissionError, MemoryError):
@@ -97,9 +97,10 @@ def check_version(header: Mapping[str, Any], supported: int, origin: object) -> 
         )
 
 
-def _checksum(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
-    checksum = hashlib.sha256()
+def checksum(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The SHA-256 of the arrays' names, types, shapes and values, as 32 bytes."""
+    sha256 = hashlib.sha256()
     for name, array in sorted(arrays.items()):
-        checksum.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        checksum.update(array.tobytes())
-    return np.frombuffer(checksum.digest(), np.uint8)
+        sha256.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        sha256.update(array.tobytes())
+    return np.frombuffer(sha256.digest(), np.uint8)

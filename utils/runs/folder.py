@@ -1,7 +1,6 @@
 """A run folder: where it is, who may write to it, and its plain files."""
 
 import contextlib
-import csv
 import itertools
 import os
 from collections.abc import Iterable, Iterator
@@ -12,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from newbob.utils.errors import UserError
 from newbob.utils.files import PARTIAL, read_json
+from newbob.utils.formats.csv_file import read_csv
 from newbob.utils.reporting.log import log
 from newbob.utils.runs.record import check_record
 from newbob.utils.runs.store import CheckpointStore
@@ -28,6 +28,8 @@ class RunFolder:
         self.record_file = path / "params.json"
         self.history_file = path / "history.csv"
         self.status_file = path / "status.json"
+        self.results = path / "infer"
+        self.scored_file = self.results / "scored_weights.json"
         self.checkpoints = CheckpointStore(path / "checkpoints")
 
     @classmethod
@@ -40,7 +42,7 @@ class RunFolder:
             below = list(itertools.takewhile(lambda part: part != "params", parts[-2::-1]))
             nested = "params" in parts[:-1] and ".." not in below
             return cls(RUNS.joinpath(*(below[::-1] if nested else ()), parts[-1]))
-        runs = list(_runs_below(RUNS))
+        runs = list(runs_below(RUNS))
         if not runs:
             raise UserError(
                 f"There is no run under {RUNS}/. Train one with --params FILE, or give --run-dir."
@@ -75,19 +77,24 @@ class RunFolder:
 
     def status(self) -> dict[str, Any]:
         """The content of status.json; empty if there is none yet."""
-        with contextlib.suppress(UserError):
-            return read_json(self.status_file)
-        return {}
+        return _read_if_there(self.status_file)
 
     def history(self) -> list[dict[str, Any]]:
         """The rows of history.csv, as numbers where they are, without the empty cells."""
-        if not self.history_file.is_file():
-            return []
-        with self.history_file.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            rows = list(csv.DictReader(file))
-        return [
-            {name: _number(cell) for name, cell in row.items() if name and cell} for row in rows
-        ]
+        return read_csv(self.history_file)
+
+    def scores(self) -> dict[str, Any]:
+        """The content of infer/scores.json; empty if there is none."""
+        return _read_if_there(self.results / "scores.json")
+
+    def item_scores(self) -> list[dict[str, Any]]:
+        """The rows of infer/scores_by_item.csv."""
+        return read_csv(self.results / "scores_by_item.csv", texts=("set", "system", "item"))
+
+    def outdated_scores(self) -> str | None:
+        """The weights that were scored, if they are not the best ones."""
+        scored = _read_if_there(self.scored_file).get("weights")
+        return None if scored == self.status().get("best_weights") else scored
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -132,16 +139,17 @@ class RunFolder:
         log.info("Moved the old run to %s.", aside)
 
 
-def _runs_below(root: Path) -> Iterator[RunFolder]:
+def runs_below(root: Path) -> Iterator[RunFolder]:
+    """Every run in `root` and its subfolders."""
     for folder, subfolders, _ in os.walk(root, followlinks=True):
         run = RunFolder(Path(folder))
-        if run.holds_run():
-            subfolders[:] = set(subfolders) - {"cache", "infer", "source", "export", "checkpoints"}
+        own = {"cache", "infer", "source", "export", "checkpoints"} if run.holds_run() else set()
+        subfolders[:] = sorted(set(subfolders) - own)
+        if own:
             yield run
 
 
-def _number(cell: str) -> Any:
-    for kind in (int, float):
-        with contextlib.suppress(ValueError):
-            return kind(cell)
-    return cell
+def _read_if_there(file: Path) -> dict[str, Any]:
+    with contextlib.suppress(UserError):
+        return read_json(file)
+    return {}

@@ -35,12 +35,14 @@ _REMEDY = (
 def make_record(experiment: Experiment, corpus: Corpus) -> dict[str, Any]:
     """All that inference and reports need besides the weights."""
     params = experiment.params
+    declared = declarations(type(params))
     settings, usual = to_json(params), to_json(defaults(type(params)))
     return {
         "format_version": FORMAT_VERSION,
         "settings_class": class_name(type(params)),
         "settings": settings,
         "changed_settings": [name for name, value in settings.items() if value != usual[name]],
+        "loss_settings": [name for name in settings if declared[name].defines_loss],
         "data": {
             "synthetic": corpus.synthetic,
             "fingerprint": corpus.fingerprint,

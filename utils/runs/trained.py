@@ -28,6 +28,8 @@ class TrainedModel:
     params: Params
     model: type[Model]
     weights: Weights
+    #: Which weights these are, in words.
+    label: str
 
     @property
     def facts(self) -> Facts:
@@ -46,7 +48,7 @@ def open_trained(
     checkpoint: str | None = None,
 ) -> TrainedModel:
     """The model at `path`. `params_file` is run only if a class is the user's own."""
-    record, weights = read_trained(path, checkpoint)
+    record, weights, label = read_trained(path, checkpoint)
     if has_own_classes(record):
         if params_file is None:
             raise UserError(
@@ -64,31 +66,32 @@ def open_trained(
                 f"The model was trained with its value of {name}, so --set cannot change it now. "
                 "Train another run with it."
             )
-    return TrainedModel(record, params, model, weights)
+    return TrainedModel(record, params, model, weights, label)
 
 
-def read_trained(path: Path, checkpoint: str | None = None) -> tuple[dict[str, Any], Weights]:
-    """The record and the model's weights. No class is looked up."""
+def read_trained(path: Path, checkpoint: str | None = None) -> tuple[dict[str, Any], Weights, str]:
+    """The record, the model's weights and their label. No class is looked up."""
     if path.suffix == ".npz" and path.is_file():
         stored = _read_checkpoint(path)
-        return check_record(stored.record, path), _own_weights(stored)
+        return check_record(stored.record, path), _own_weights(stored), path.stem
     if path.is_file():
-        from newbob.utils.export.h5 import read_h5
+        from newbob.utils.export.h5 import read_h5  # PyTables is slow to load
 
         record, weights = read_h5(path)
-        return check_record(record, path), weights
+        return check_record(record, path), weights, path.stem
     if not path.is_dir():
         raise UserError(f"There is no run or model {path}. Check the path, or train it first.")
     folder = RunFolder(path)
     record = folder.record()
     if checkpoint not in (None, "best"):
-        return record, _own_weights(_read_checkpoint(folder.checkpoints.find(str(checkpoint))))
+        file = folder.checkpoints.find(str(checkpoint))
+        return record, _own_weights(_read_checkpoint(file)), f"the checkpoint {file.stem}"
     if (latest := folder.checkpoints.latest()) is None:
         raise UserError(f"{path} has no checkpoint. Train it first, or restore checkpoints/.")
     log.info("Using the best weights of %s: %s.", path, latest.state.best_weights_name())
     if not (latest.state.best_epoch or latest.cut):
         _warn_untrained()
-    return record, latest.best_model()
+    return record, latest.best_model(), latest.state.best_weights_name()
 
 
 def _read_checkpoint(file: Path) -> Checkpoint:

@@ -12,6 +12,7 @@ from newbob.utils.formats.csv_file import write_csv
 from newbob.utils.params import Params
 from newbob.utils.params.loading import Experiment
 from newbob.utils.reporting.history import history_table
+from newbob.utils.reporting.report import write_report
 from newbob.utils.reporting.tensorboard import Board, Profiler
 from newbob.utils.runs.checkpoint import Checkpoint
 from newbob.utils.runs.folder import RunFolder
@@ -27,6 +28,7 @@ def status(state: State, params: Params) -> dict[str, Any]:
         "epochs": state.epoch - 1,
         "best_epoch": state.best_epoch,
         "best_weights": state.best_weights_name(),
+        "best_val_loss": state.best_val_loss(),
         "training_seconds": state.seconds,
     }
 
@@ -94,6 +96,7 @@ class Recorder:
         for name, content in self.params.model.history_files(state.history).items():
             write_json(self.folder.path / name, content)
         self._write_status(state, finished)
+        write_report(self.folder)
 
     def _write_status(self, state: State, finished: bool) -> None:
         content = status(state, self.params) | {"updated": time.time()}

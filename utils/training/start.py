@@ -74,7 +74,7 @@ def check_fits(checkpoint: Checkpoint, network: Network) -> None:
 def _borrow(path: Path, network: Network) -> Weights:
     """Those weights at `path` that fit the model by name and shape."""
     try:
-        _, offered = read_trained(path)
+        _, offered, _ = read_trained(path)
     except UserError as error:
         raise UserError(f"init_from: {error}") from error
     wanted = {name: tuple(each.shape) for name, each in network.graph.model_variables.items()}

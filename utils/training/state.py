@@ -96,6 +96,12 @@ class State:
             return f"max_minutes={params.max_minutes:g} was reached"
         return self.schedule_end(params)
 
+    def best_val_loss(self) -> float | None:
+        """The summed active losses of the weights that serve inference."""
+        losses = self.cut_best["losses"] if self.cut_best else self.schedule.best
+        total = sum(losses.values())
+        return total if losses and math.isfinite(total) else None
+
     def best_weights_name(self) -> str:
         """The weights that serve inference, in words."""
         if self.cut_best:

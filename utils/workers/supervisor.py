@@ -6,17 +6,15 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
-import threading
 import time
 from collections.abc import Sequence
 
 from newbob.utils.errors import UserError
 from newbob.utils.params import Params
-from newbob.utils.params.loading import PACKAGE
 from newbob.utils.reporting.log import log
 from newbob.utils.training.signals import on_stop_signals
+from newbob.utils.workers.children import end_child, start_child
 from newbob.utils.workers.team import SUPERVISED
 
 #: Seconds that the others get to save and leave once a worker has failed.
@@ -39,7 +37,7 @@ def supervise(count: int, argv: Sequence[str], params: Params) -> int:
         try:
             for rank in range(count):
                 task = {"type": "worker", "index": rank}
-                environment = os.environ | {
+                environment = {
                     "TF_CONFIG": json.dumps({"cluster": cluster, "task": task}),
                     "CUDA_VISIBLE_DEVICES": gpus[rank],
                     "OMP_NUM_THREADS": threads,
@@ -47,26 +45,11 @@ def supervise(count: int, argv: Sequence[str], params: Params) -> int:
                     "no_grpc_proxy": "127.0.0.1",
                     SUPERVISED: threads,
                 }
-                command = [sys.executable, str(PACKAGE / "main.py"), *argv]
-                workers.append(subprocess.Popen(command, env=environment, stdin=subprocess.PIPE))
+                workers.append(start_child(argv, environment))
             return _watch(workers)
         finally:
             for worker in workers:
-                worker.kill()
-                worker.communicate()
-
-
-def follow_supervisor() -> int | None:
-    """In a supervised worker: exit when the supervisor is gone, and return our thread count."""
-    if SUPERVISED not in os.environ:
-        return None
-
-    def wait_for_end_of_pipe() -> None:
-        os.read(0, 1)
-        os._exit(1)
-
-    threading.Thread(target=wait_for_end_of_pipe, daemon=True).start()
-    return int(os.environ[SUPERVISED])
+                end_child(worker)
 
 
 def _watch(workers: Sequence[subprocess.Popen[bytes]]) -> int:

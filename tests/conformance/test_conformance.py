@@ -1,0 +1,174 @@
+"""What every recipe must do. A recipe enrols with a params file in enrolled/.
+
+That file sets a tiny PARAMS, and defines pad(batch), which adds padding full of garbage.
+"""
+
+import dataclasses
+import json
+import runpy
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import newbob
+from newbob.main import main
+from newbob.utils.params.loading import load_experiment
+from newbob.utils.runs.checkpoint import Checkpoint
+from newbob.utils.runs.folder import RunFolder
+from newbob.utils.training.model import Mode
+from newbob.utils.training.network import Network
+from newbob.utils.training.session import assign, open_session
+from newbob.utils.training.start import load_corpus
+from newbob.utils.training.state import Means
+from newbob.utils.training.updates import deferred_updates
+
+ENROLLED = Path(__file__).parent / "enrolled"
+RECIPES = sorted(file.stem for file in ENROLLED.glob("*.py"))
+
+
+@dataclasses.dataclass
+class Recipe:
+    file: Path
+    run: RunFolder
+
+    def copy_cache(self, name):
+        """Spare another run the making of the demo data."""
+        if self.run.cache.is_dir():
+            shutil.copytree(self.run.cache, RunFolder(Path(name)).cache)
+
+
+@pytest.fixture(scope="module", params=RECIPES)
+def recipe(request, tmp_path_factory):
+    """A recipe with one undisturbed run."""
+    file, path = ENROLLED / f"{request.param}.py", tmp_path_factory.mktemp(request.param)
+    assert main(["--params", str(file), "--run-dir", str(path), "--set=keep_checkpoints=9"]) == 0
+    return Recipe(file, RunFolder(path))
+
+
+def test_every_recipe_is_enrolled(root):
+    packages = {marker.parent.name for marker in root.glob("models/*/__init__.py")}
+    assert packages - {"layers"} == set(RECIPES)
+
+
+def test_every_shipped_experiment_loads_and_says_what_it_is(root):
+    files = [each for each in root.glob("params/**/*.py") if each.name != "__init__.py"]
+    assert {file.parent.name for file in files} == {"params", *RECIPES}
+    for file in files:
+        assert load_experiment(file).params.model
+        assert f"--params {file.relative_to(root)}" in file.read_text(encoding="utf-8")
+
+
+def test_learns(recipe):
+    losses = [row["val_loss"] for row in recipe.run.history()]
+    assert min(losses) < losses[0] - 0.05 * abs(losses[0])
+    assert "synthetic" in (recipe.run.path / "train.log").read_text()
+    assert "data is synthetic" in (recipe.run.path / "report.html").read_text()
+
+
+def test_resumes_exactly(recipe, cli, outcome, monkeypatch):
+    def step(network, stage, index, rates, real=Network.step):
+        steps.append(index)
+        if len(steps) == network.steps_per_epoch + 2:
+            signal.raise_signal(signal.SIGTERM)
+        return real(network, stage, index, rates)
+
+    steps = []
+    monkeypatch.setattr(Network, "step", step)
+    recipe.copy_cache("run")
+    cli("--params", recipe.file, "--run-dir", "run", status=1)
+    assert "at epoch 2, step 2" in cli("--params", recipe.file, "--run-dir", "run").out
+    assert outcome("run") == outcome(recipe.run.path)
+
+
+def test_restores_exactly_on_rejection(recipe, cli, monkeypatch):
+    def validate(network, after_batch, real=Network.validate):
+        """Spoil the second epoch's losses."""
+        seen.append(network.weights())
+        means = real(network, after_batch)
+        return Means({name: each + 1e9 * (len(seen) == 3) for name, each in means.items()})
+
+    seen = []
+    monkeypatch.setattr(Network, "validate", validate)
+    recipe.copy_cache("run")
+    cli("--params", recipe.file, "--run-dir", "run", max_epochs=2, rollback=True)
+    folder = RunFolder(Path("run"))
+    assert [row["verdict"] for row in folder.history()] == ["initial", "accepted", "rejected"]
+    restored = Checkpoint.read(folder.checkpoints.find("2")).current
+
+    def as_bytes(weights):
+        return {name: each.tobytes() for name, each in weights.items()}
+
+    assert as_bytes(restored) == as_bytes(seen[1]) != as_bytes(seen[2])
+
+
+def training_values(params, facts, weights, batch):
+    """The losses, metrics, gradients and statistics of one training batch."""
+    with tf.Graph().as_default() as graph:
+        inputs = {
+            name: tf.compat.v1.placeholder(each.dtype, [None, *each.shape[1:]])
+            for name, each in batch.items()
+        }
+        with tf.compat.v1.variable_scope("", reuse=tf.compat.v1.AUTO_REUSE, use_resource=True):
+            outputs = params.model(params, facts, Mode.TRAIN).build(inputs)
+        losses = [loss.value for loss in outputs.losses.values()]
+        gradients = tf.gradients(losses, tf.compat.v1.trainable_variables())
+        fetches = [
+            *losses,
+            *outputs.metrics.values(),
+            tf.concat([tf.reshape(each, [-1]) for each in gradients if each is not None], 0),
+            *(value for _, value in deferred_updates()),
+        ]
+        with open_session(graph) as session:
+            assign(session, {v.op.name: v for v in tf.compat.v1.global_variables()}, weights)
+            return session.run(fetches, {inputs[name]: batch[name] for name in batch})
+
+
+def test_is_unaffected_by_padding(recipe):
+    enrolment = runpy.run_path(str(recipe.file))
+    params = enrolment["PARAMS"]
+    corpus = load_corpus(params, recipe.run.cache)
+    indices = np.arange(params.batch_size)
+    batch = corpus.train.read(indices, indices)
+    padded = enrolment["pad"]({name: each.copy() for name, each in batch.items()})
+    if not corpus.train.ragged and all(np.array_equal(batch[k], padded[k]) for k in batch):
+        pytest.skip("its examples are all of one size, so it never pads")
+    weights = recipe.run.checkpoints.latest().current
+    plain, other = (
+        training_values(params, corpus.facts, weights, {**each, "seeds": indices})
+        for each in (batch, padded)
+    )
+    for expected, actual in zip(plain, other, strict=True):
+        assert np.isfinite(expected).all()
+        np.testing.assert_allclose(actual, expected, atol=1e-4 * np.abs(expected).max() + 1e-7)
+
+
+def test_infers_from_its_run_folder_alone(recipe, cli):
+    shutil.copytree(
+        recipe.run.path, "runs/moved [1]", ignore=shutil.ignore_patterns("cache", "source")
+    )
+    assert "moved [1]" in cli("--infer").out
+    scores = json.loads(Path("runs/moved [1]/infer/scores.json").read_text())
+    assert scores
+    assert all(any(systems["model"].values()) for systems in scores.values())
+    page = Path("runs/moved [1]/report.html").read_text()
+    assert "data:image/png" in page
+    assert all(f"<th>{name}</th>" in page for name in scores)
+    assert "moved [1]" in cli("--compare", "runs/moved [1]", recipe.run.path).out
+
+
+@pytest.mark.parametrize("kind", ["savedmodel", "onnx"])
+def test_exports_what_it_computes(recipe, cli, kind):
+    shown = cli("--export", kind, "--run-dir", recipe.run.path, "--output", "out").out
+    assert "agrees with newbob's inference" in shown
+
+
+def test_its_h5_model_predicts_the_same(recipe, cli):
+    cli("--export", "h5", "--run-dir", recipe.run.path, "--output", "out")
+    file = Path(f"out/{recipe.run.name}_my_model.h5")
+    with newbob.load(recipe.run.path) as ours, newbob.load(file) as theirs:
+        feed = ours.params.model(ours.params, ours.facts, Mode.INFER).example_inputs()[-1]
+        np.testing.assert_equal(theirs.predict(**feed), ours.predict(**feed))

@@ -1,0 +1,51 @@
+"""A whole model in one HDF5 file: /header (JSON as bytes) and an array a weight in /weights."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tables
+
+from newbob.utils.errors import UserError
+from newbob.utils.formats.hdf5 import Hdf5File, create_hdf5
+from newbob.utils.runs.checkpoint import Weights, check_version, checksum
+
+FORMAT_VERSION = 1
+
+
+def write_h5(path: Path, record: Mapping[str, Any], weights: Weights) -> None:
+    """Store `weights` with the record, which holds the settings and the data's statistics."""
+    header = {
+        "format_version": FORMAT_VERSION,
+        "record": record,
+        "weights": list(weights),
+        "weights_sha256": checksum(weights).tobytes().hex(),
+    }
+    with create_hdf5(path) as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore", tables.NaturalNameWarning)
+        file.create_array("/", "header", np.frombuffer(json.dumps(header).encode(), np.uint8))
+        for name, value in weights.items():
+            group, _, leaf = f"/weights/{name}".rpartition("/")
+            file.create_array(group, leaf, np.asarray(value), createparents=True)
+
+
+def read_h5(path: Path) -> tuple[Any, Weights]:
+    """The record and the weights. Nothing in the file is unpickled or run."""
+    remedy = "Make it again with --export h5."
+    with Hdf5File(path) as file:
+        try:
+            if "/header" not in file:
+                raise ValueError("it has no header")
+            header = json.loads(file.read("/header").tobytes())
+            check_version(header, FORMAT_VERSION, path)
+            weights = {
+                name: np.asarray(file.read(f"/weights/{name}")) for name in header["weights"]
+            }
+            if checksum(weights).tobytes().hex() != header["weights_sha256"]:
+                raise UserError(f"The weights in {path} are damaged. {remedy}")
+            return header["record"], weights
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(f"{path} is not a newbob model ({error}). {remedy}") from error

@@ -1,0 +1,83 @@
+"""report.html: a run on one page, made from the plain files of its folder."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from newbob.utils.params.stored import show
+from newbob.utils.reporting.chart import Chart, column
+from newbob.utils.reporting.log import score_table
+from newbob.utils.reporting.pages import write_page
+from newbob.utils.runs.folder import RunFolder
+
+#: Plots and recordings are embedded until the page holds this much of them.
+MAX_MEDIA_BYTES = 30_000_000
+_TYPES = {".png": "image/png", ".wav": "audio/wav"}
+
+
+class _Media:
+    """Turns files into data URLs, within a budget."""
+
+    def __init__(self) -> None:
+        self.left_out = 0
+        self._room = MAX_MEDIA_BYTES
+
+    def embed(self, file: Path) -> str | None:
+        if not file.is_file():
+            return None
+        if file.stat().st_size > self._room:
+            self.left_out += 1
+            return None
+        content = file.read_bytes()
+        self._room -= len(content)
+        return f"data:{_TYPES[file.suffix]};base64,{base64.b64encode(content).decode()}"
+
+
+def write_report(folder: RunFolder) -> None:
+    """Write or refresh the page."""
+    record, history, media = folder.record(), folder.history(), _Media()
+    columns = list(dict.fromkeys(name for row in history[::-1] for name in row))
+    plots = sorted((folder.results / "plots").glob("*.png"))
+    write_page(
+        folder.path / "report.html",
+        "report.html",
+        name=folder.name,
+        record=record,
+        status=folder.status(),
+        charts=_charts(history, columns),
+        settings=[[name, show(record["settings"][name])] for name in record["changed_settings"]],
+        scores=[score_table(name, systems) for name, systems in folder.scores().items()],
+        outdated=folder.outdated_scores(),
+        plots={file.stem.replace("_", " "): media.embed(file) for file in plots},
+        samples=_samples(folder.results / "samples", media),
+        left_out=media.left_out,
+        history=[columns, *([row.get(name) for name in columns] for row in history)],
+    )
+
+
+def _charts(history: Sequence[Mapping[str, Any]], columns: list[str]) -> list[Chart]:
+    measured = [name.partition("_")[2] for name in columns if name.startswith(("train_", "val_"))]
+    charts = [
+        Chart(
+            name.replace("_", " "),
+            {
+                "validation": column(history, f"val_{name}"),
+                "training": column(history, f"train_{name}"),
+            },
+        )
+        for name in dict.fromkeys(measured)
+    ]
+    rates = [name for name in columns if name.startswith("learning_rate_")] or ["learning_rate"]
+    lines = {name.replace("_", " "): column(history[1:], name, marked=False) for name in rates}
+    charts.insert(1, Chart("learning rate", lines, logarithmic=True))
+    return [chart for chart in charts if chart.lines]
+
+
+def _samples(folder: Path, media: _Media) -> dict[str, list[tuple[str, str | None, str | None]]]:
+    """Each subfolder's (name, audio, picture), from Z to A: noisy, enhanced, clean."""
+    samples: dict[str, list[tuple[str, str | None, str | None]]] = {}
+    for file in sorted(folder.glob("*/*.wav"), reverse=True):
+        entry = file.stem, media.embed(file), media.embed(file.with_suffix(".png"))
+        samples.setdefault(file.parent.name, []).append(entry)
+    return dict(sorted(samples.items()))
