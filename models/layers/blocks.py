@@ -21,7 +21,14 @@ class Blocks:
         self.tiles = tf.maximum(-(-self._batch // self.rows), 1)
         self.per_tile = tf.maximum(-(-frames // self.steps), 1)
         self.count = self.tiles * self.per_tile
-        self._lengths = self.tile(lengths)
+        self._lengths = lengths[:, None]
+
+        ends = self.tile(lengths)[:, None, :]  # [tiles, 1, rows]
+        steps = tf.range(self.per_tile * self.steps)[:, None]
+        self._remaining = tf.reshape(ends - steps[:: self.steps], [self.count, -1])
+        starts = self.tile(1 + tf.range(self._batch) * frames)[:, None, :]
+        positions = starts + (ends - 1 - steps if backwards else steps)
+        self._positions = tf.reshape(tf.where(steps < ends, positions, 0), [self.count, -1])
 
     def tile(self, values: tf.Tensor) -> tf.Tensor:
         """[B, ...] to [tiles, rows, ...], filled up with zeros."""
@@ -31,23 +38,17 @@ class Blocks:
 
     def remaining(self, block: tf.Tensor) -> tf.Tensor:
         """The steps [rows] that each sequence has left when `block` starts."""
-        return tf.gather(self._lengths, block // self.per_tile) - block % self.per_tile * self.steps
+        return tf.gather(self._remaining, block)
 
     def read(self, table: tf.Tensor, block: tf.Tensor) -> tf.Tensor:
         """One block [steps * rows, F] of an `as_table`, with zeros for padding."""
-        tile = block // self.per_tile
-        lengths = tf.gather(self._lengths, tile)
-        steps = (block % self.per_tile * self.steps + tf.range(self.steps))[:, None]
-        frames = lengths - 1 - steps if self._backwards else steps
-        positions = (tile * self.rows + tf.range(self.rows)) * self._frames + frames
-        return tf.gather(table, tf.reshape(tf.where(steps < lengths, positions + 1, 0), [-1]))
+        return tf.gather(table, tf.gather(self._positions, block))
 
     def join(self, blocks: tf.TensorArray) -> tf.Tensor:
         """All blocks [steps * rows, F] back to [B, T, F]."""
         sequences, steps = tf.range(self._batch)[:, None], tf.range(self._frames)
         if self._backwards:
-            lengths = tf.gather(tf.reshape(self._lengths, [-1]), sequences)
-            steps = tf.where(steps < lengths, lengths - 1 - steps, steps)
+            steps = tf.where(steps < self._lengths, self._lengths - 1 - steps, steps)
         first_steps = sequences // self.rows * self.per_tile * self.steps
         return tf.gather(blocks.concat(), (first_steps + steps) * self.rows + sequences % self.rows)
 
