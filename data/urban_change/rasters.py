@@ -154,6 +154,7 @@ def _grid(dataset: Any) -> Grid:
 
 
 def _bounds(grid: Grid, crs: Any) -> tuple[float, float, float, float]:
-    corners = [grid.transform * (x, y) for x in (0, grid.width) for y in (0, grid.height)]
-    box = (*np.min(corners, 0), *np.max(corners, 0))
+    corners = np.array([(x, y, 1) for x in (0, grid.width) for y in (0, grid.height)])
+    places = corners @ np.reshape(grid.transform[:6], (2, 3)).T
+    box = (*places.min(0), *places.max(0))
     return require("rasterio.warp", "urban_change").transform_bounds(grid.crs, crs, *box)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +20,8 @@ from newbob.utils.errors import UserError
 MASK_NAMES = ("change", "unchanged")
 _COMPANION = re.compile(r"(.+)_(mask|cloud|qa|qa_pixel)")
 _DATE = re.compile(
-    r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[T_ ]?(\d\d)[-:]?(\d\d)[-:]?(\d\d))?(?!\d)"
+    r"(?<!\d)(?P<day>(?:19|20)\d\d(?P<dash>[-_.]?)\d\d(?P=dash)\d\d)"
+    r"(?P<clock>[T_ ]?\d\d[-:]?\d\d[-:]?\d\d)?(?!\d)"
 )
 _LANDSAT_ID = re.compile(r"L[CEMOT]\d{7}((?:19|20)\d{5})[A-Z]{3}")  # ends in year and day of year
 
@@ -37,13 +39,11 @@ def scene_time(name: str) -> float:
     """Unix seconds of the first date in a file name, taken as UTC; NaN if it has none."""
     spellings = [(match[1], "%Y%j") for match in _LANDSAT_ID.finditer(name)]
     for match in _DATE.finditer(name):
-        spellings.append(("-".join(match.groups("00")), "%Y-%m-%d-%H-%M-%S"))
-        spellings.append(("-".join(match.groups()[:3]), "%Y-%m-%d"))
+        day, clock = (re.sub(r"\D", "", match[part] or "000000") for part in ("day", "clock"))
+        spellings += [(f"{day} {clock}", "%Y%m%d %H%M%S"), (day, "%Y%m%d")]
     for text, form in spellings:
-        try:
+        with suppress(ValueError):
             return datetime.strptime(text, form).replace(tzinfo=UTC).timestamp()
-        except ValueError:
-            continue
     return np.nan
 
 
@@ -69,7 +69,8 @@ class SceneSeries(Series):
         times = np.array([scene.time for scene in self.scenes])
         self._ends_frame = np.ones(len(times), bool)
         if params.step_days and not np.isnan(times).any():
-            steps = (times - times[0]) // (params.step_days * DAY)
+            # From midnight: satellites return at one time of day, which must not be a boundary.
+            steps = (times / DAY - times[0] // DAY) // params.step_days
             self._ends_frame[:-1] = steps[:-1] != steps[1:]
         self.times = times[self._ends_frame]
 

@@ -3,7 +3,7 @@
     python main.py --params params/urban_change/demo.py
     python main.py --infer
 
-Expect RESULT.
+Expect about 40 seconds of CPU time, in which the validation loss falls from 0.64 to about 0.04.
 """
 
 from newbob.models.urban_change import UrbanChangeParams

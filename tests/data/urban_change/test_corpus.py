@@ -1,0 +1,146 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from newbob.data.urban_change import records
+from newbob.data.urban_change.corpus import load_corpus, prepare
+from newbob.data.urban_change.settings import UrbanChangeDataParams
+from newbob.data.urban_change.source import turn
+from newbob.data.urban_change.windows import DAY, kept_windows, map_periods, training_windows
+from newbob.utils.errors import UserError
+
+SMALL = UrbanChangeDataParams(
+    sites=("synthetic_town",),
+    demo_tiles=4,
+    tile_size=8,
+    step_days=None,
+    period_days=30,
+    min_frames=3,
+    window_share=0.5,
+)
+
+
+def write_with_tensorflow(path, lengths, bands=17, label=0.5):
+    """A training file as other programs write it. Returns its windows."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rng = np.random.default_rng(lengths)
+    windows = [rng.random((length, 32, 32, bands), np.float32) for length in lengths]
+    with tf.io.TFRecordWriter(str(path), "GZIP") as writer:
+        for window in windows:
+            example = tf.train.Example()
+            for name, value in (("Feature", window), ("Label", np.full((32, 32), label, "f4"))):
+                with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+                    content = session.run(tf.io.serialize_tensor(value))
+                example.features.feature[name].bytes_list.value.append(content)
+            writer.write(example.SerializeToString())
+    return windows
+
+
+def everything(source):
+    return source.read(np.arange(len(source)), np.arange(len(source)))
+
+
+@pytest.mark.parametrize(
+    ("bands", "branches", "used"),
+    [(17, "both", np.s_[:]), (17, "sar", np.s_[:4]), (9, "optical", np.s_[2:])],
+)
+def test_published_files_are_read_by_site(tmp_path, bands, branches, used):
+    windows = write_with_tensorflow(tmp_path / "d/train/Den_Haag_0_4.tfrecords", [3, 1], bands)
+    write_with_tensorflow(tmp_path / "d/val/Den_Haag_0_5.tfrecords", [2], bands)
+    write_with_tensorflow(tmp_path / "d/train/Liège_0_0.tfrecords", [4], bands)
+    params = UrbanChangeDataParams(data=tmp_path / "d", test_sites=("liege",), branches=branches)
+    corpus = load_corpus(params, tmp_path / "cache")
+    batch = corpus.train.read(np.array([1, 0]), np.zeros(2))
+    assert batch["lengths"].tolist() == [1, 3] and (batch["label"] == 0.5).all()
+    np.testing.assert_array_equal(batch["frames"][1], windows[0][..., used])
+    assert (batch["frames"][0, 1:] == -1).all()
+    assert corpus.splits["test"] == ["Liège_0_0"] and len(corpus.validation) == 1
+    pixels = np.concatenate(windows)[..., used].astype(float)
+    np.testing.assert_allclose(corpus.facts["deviation"], pixels.std((0, 1, 2)))
+
+
+def test_the_cache_is_reused_until_the_data_changes(tmp_path):
+    def load(folder):
+        return load_corpus(UrbanChangeDataParams(data=tmp_path / folder), tmp_path / "cache")
+
+    write_with_tensorflow(tmp_path / "a/train/x_0_0.tfrecords", [1])
+    first = load("a")
+    shutil.move(tmp_path / "a", tmp_path / "b")
+    assert load("b").fingerprint == first.fingerprint
+    assert len(list(tmp_path.glob("cache/unpacked-*"))) == 1
+    write_with_tensorflow(tmp_path / "b/train/x_0_0.tfrecords", [1, 2])
+    assert load("b").fingerprint != first.fingerprint and len(load("b").train) == 2
+
+
+@pytest.mark.parametrize(
+    ("written", "settings", "text"),
+    [
+        ({"bands": 5}, {}, "x_bands.json"),
+        ({"label": 255}, {}, "label above 1"),
+        ({}, {"sites": ("xx",)}, "Did you mean 'x'"),
+        ({}, {"max_frames": 1, "min_frames": 1}, "max_frames is 1"),
+        ({}, {"test_sites": ("x",)}, "no training tile"),
+    ],
+)
+def test_refusals(tmp_path, written, settings, text):
+    write_with_tensorflow(tmp_path / "d/train/x_0_0.tfrecords", [2], **written)
+    with pytest.raises(UserError, match=text):
+        load_corpus(UrbanChangeDataParams(data=tmp_path / "d", **settings), tmp_path / "cache")
+
+
+def test_windows_are_three_half_open_periods():
+    times = DAY * np.array([0, 5, 10, 12, 19, 20, 29, 30, 31])
+    params = replace(SMALL, period_days=10, min_frames=2)
+    first, second = training_windows("a", times, params)[:2]
+    assert first == (range(0, 2), range(2, 5), range(5, 7))
+    assert second == (range(1, 4), range(4, 6), range(6, 9))
+    assert map_periods("a", times[:-1], params) == list(first)
+    with pytest.raises(UserError, match="three periods"):
+        training_windows("a", times, SMALL)
+
+
+def test_each_tile_draws_its_own_tenth_and_validation_a_quarter_of_that():
+    params = UrbanChangeDataParams()
+    one, other, validation = (kept_windows(200, 0, column, 0, params) for column in (0, 4, 5))
+    assert len(set(one)) == len(other) == 20 and one != other
+    assert validation == kept_windows(200, 0, 5, 0, replace(params, validation_stride=1))[::4]
+
+
+def test_scenes_stacks_and_training_files_give_one_corpus(tmp_path):
+    corpus = load_corpus(SMALL, tmp_path)
+    tiles = {name: [stem[-3:] for stem in stems] for name, stems in corpus.splits.items()}
+    assert tiles == {"train": ["0_0", "1_2", "2_0", "3_2"], "val": ["1_3", "2_1"], "test": []}
+    expected = everything(corpus.train)
+    assert corpus.synthetic and expected["label"].max() > 0.5
+
+    (stacks,), (windows,) = tmp_path.glob("stacks-*"), tmp_path.glob("windows-*")
+    for folder in (stacks, windows):
+        again = load_corpus(replace(SMALL, data=folder), tmp_path / "other")
+        np.testing.assert_equal(everything(again.train), expected)
+    times = records.read_stack(stacks / "synthetic_town_0_0.tfrecords")[0]
+    listed = np.loadtxt(windows / "synthetic_town_windows.csv", delimiter=",")
+    assert listed[0].tolist() == [0, times[5], times[8], 4]
+
+    turned = everything(load_corpus(replace(SMALL, augment=True), tmp_path).train)
+    assert not np.array_equal(turned["frames"], expected["frames"])
+    for row, frames in enumerate(expected["frames"]):
+        (k,) = [k for k in range(8) if np.array_equal(turn(frames, k), turned["frames"][row])]
+        np.testing.assert_array_equal(turn(expected["label"], k)[row], turned["label"][row])
+
+
+def test_masks_are_split_by_whole_blocks(raster, tmp_path):
+    place = np.arange(9 * 42, dtype=np.float32).reshape(9, 42)
+    raster("20200101.tif", place)
+    raster("20210101.tif", -place)
+    raster("change.tif", np.uint8(place % 3 == 0))
+    raster("unchanged.tif", np.uint8(place % 3 == 1))
+    settings = {"labels": "masks", "branches": "optical", "tile_size": 4, "block_tiles": 2}
+    params = UrbanChangeDataParams(data=tmp_path / "site", min_frames=2, **settings)
+    files = prepare(params, tmp_path / "cache").files
+    columns = {name: sorted({int(path.stem[-1]) for path in files[name]}) for name in files}
+    assert columns == {"train": [0, 1, 4, 5, 8, 9], "val": [2, 3], "test": [6, 7]}
+    batch = everything(load_corpus(params, tmp_path / "cache").train)
+    np.testing.assert_array_equal(batch["label"], 1 - batch["frames"][:, 0, ..., 0] % 3)
