@@ -16,8 +16,8 @@ from newbob.utils.reporting.log import format_table, log
 #: Longer clips are scored in pieces of this length, which bounds the memory.
 PIECE_SECONDS = 60
 SYSTEMS = ("noisy", "model")
-#: A set with more different SNRs than this is tabulated in steps of 5 dB.
-MAX_SNR_ROWS = 12
+#: Randomly drawn SNRs are tabulated in whole dB if they span at most this, else in steps of 5.
+NARROW_SNR_SPAN = 10
 
 
 class ScoredClip(NamedTuple):
@@ -111,7 +111,7 @@ class Scoreboard:
         records = []
         for test_set, clips in self._sets.items():
             rows: list[list[Any]] = [[heading, "clips", *self._names]]
-            for label, group in _groups(clips, column).items():
+            for label, group in self._groups(clips, column).items():
                 means = {system: self._means(group, system) for system in SYSTEMS}
                 for system in SYSTEMS:
                     keys = {"set": test_set, column: label, "system": system, "clips": len(group)}
@@ -129,22 +129,23 @@ class Scoreboard:
         else:
             path.unlink(missing_ok=True)  # it belonged to the scores that are now replaced
 
+    def _groups(self, clips: list[ScoredClip], column: str) -> dict[Any, list[ScoredClip]]:
+        clips = [clip for clip in clips if getattr(clip, column) is not None]
+        labels = [getattr(clip, column) for clip in clips]
+        if labels and column == "snr" and not self._job.predictor.params.test_snrs:
+            step = 1 if np.ptp(labels) <= NARROW_SNR_SPAN else 5
+            labels = [step * round(snr / step) for snr in labels]
+        groups = defaultdict(list)
+        for label, clip in zip(labels, clips, strict=True):
+            groups[label].append(clip)
+        return dict(sorted(groups.items()))
+
     def _means(self, clips: list[ScoredClip], system: str) -> dict[str, float]:
         means = {}
         for name in self._names:
             values = [clip.values[system][name] for clip in clips]
             means[name] = math.nan if np.isnan(values).all() else float(np.nanmean(values))
         return means
-
-
-def _groups(clips: list[ScoredClip], column: str) -> dict[Any, list[ScoredClip]]:
-    labelled = [(label, clip) for clip in clips if (label := getattr(clip, column)) is not None]
-    if column == "snr" and len({label for label, _ in labelled}) > MAX_SNR_ROWS:
-        labelled = [(5 * round(snr / 5), clip) for snr, clip in labelled]
-    groups = defaultdict(list)
-    for label, clip in labelled:
-        groups[label].append(clip)
-    return dict(sorted(groups.items()))
 
 
 def _without_nan(values: Mapping[str, float]) -> dict[str, Any]:

@@ -52,10 +52,12 @@ def test_means_by_snr_and_by_noise_type(scored, tmp_path):
     assert not (tmp_path / "scores_by_snr.csv").exists()
 
 
-def test_many_snrs_are_grouped_in_steps_of_5_db(scored, tmp_path):
+def test_a_wide_range_of_snrs_is_grouped_in_steps_of_5_db(scored, tmp_path):
     scored([(CLEAN, at(snr), at(snr), snr) for snr in range(-2, 13)])
     rows = model_rows(tmp_path / "scores_by_snr.csv", "snr")
     assert rows == [("0", 5, 0), ("5", 5, 5), ("10", 5, 10)]
+    scored([(CLEAN, at(snr), at(snr), snr) for snr in (-3, 12)], test_snrs=(-3, 12))
+    assert model_rows(tmp_path / "scores_by_snr.csv", "snr") == [("-3", 1, -3), ("12", 1, 12)]
 
 
 def test_unscorable_clips_are_counted_and_left_out(scored):
