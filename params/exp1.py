@@ -43,10 +43,12 @@ PARAMS = SpeechParams(
     babble_share=0.1,
     # Schedule
     batch_size=16,
-    learning_rate=2e-3,
-    examples_per_epoch=2400,
-    validation_examples=256,
+    learning_rate=3e-3,
+    halving_factor=0.7,  # short epochs bring many cuts, so each is gentle
+    max_lr_halving_time=10,
+    examples_per_epoch=1600,
+    validation_examples=192,
     test_examples=40,
-    max_epochs=8,
+    max_epochs=7,
     validation_scores=("si_sdr",),
 )

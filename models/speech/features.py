@@ -53,7 +53,7 @@ def network_input(
     magnitude: tf.Tensor, frames: tf.Tensor | None, params: SpeechParams, log_bias: LogBias = 0.0
 ) -> tf.Tensor:
     """What `input_type` and `input_mean` ask for: [B, T, F], or [B, T, 2F] for both means."""
-    features = to_feature(magnitude, params.input_type, log_bias)
+    features = to_feature(magnitude, params.input_type, log_bias) * params.input_scale
     if params.input_mean == "keep":
         return features
     centred = features - time_mean(features, frames)

@@ -64,7 +64,9 @@ class DualNet(SpeechModel):
     ) -> Estimate:
         params, magnitude = self.params, noisy.magnitude()
         with tf1.variable_scope("log_bias_net"):
-            log_bias = self._log_bias(to_feature(magnitude, "mag"), frames, seeds)
+            log_bias = self._log_bias(
+                to_feature(magnitude, "mag") * params.input_scale, frames, seeds
+            )
         with tf1.variable_scope("mask_net"):
             features = network_input(magnitude, frames, params, log_bias)
             mask = mask_head(body(features, frames, seeds, params, self.portable), "mask", params)

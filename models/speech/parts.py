@@ -63,7 +63,7 @@ def body(
     if ahead:
         # Past its end a clip goes on in silence, as a stream does.
         plain_lognorm = params.input_type == "lognorm" and params.input_mean == "keep"
-        silence = LOGNORM_OF_SILENCE if plain_lognorm else 0.0
+        silence = LOGNORM_OF_SILENCE * params.input_scale if plain_lognorm else 0.0
         x = tf.pad(zero_padding(x - silence, frames), [[0, 0], [0, ahead], [0, 0]]) + silence
         extended = None if frames is None else frames + ahead
     if params.network == "TRANSFORMER":

@@ -52,6 +52,9 @@ class SpeechParams(SpeechLossParams, SpeechDataParams, SpeechInferenceParams):
     input_type: Literal["mag", "logmag", "lognorm"] = setting(
         "mag", "The network reads magnitudes, their log with the log bias, or a plain scaled log."
     )
+    input_scale: float = setting(
+        1.0, "Multiplies the input. mag is only about 0.02, which slows early learning.", above=0
+    )
     input_mean: Literal["keep", "remove", "both"] = setting(
         "keep", "Whether each bin of the input has its mean over time; both joins the two."
     )

@@ -14,6 +14,7 @@ PARAMS = replace(
     network="UNIGRU",
     dropout=0.0,
     input_type="lognorm",
+    input_scale=1,
     mask_activation="sigmoid",
     loss="COMPRESSED_MSE",
     complex_share=0.3,

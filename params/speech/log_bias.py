@@ -12,6 +12,7 @@ from newbob.params.speech import mse
 PARAMS = replace(
     mse.PARAMS,
     input_type="logmag",
+    input_scale=10,
     label_type="logmag",
     mask_position="logmag",
     init_log_bias=1e4,

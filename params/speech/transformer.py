@@ -16,6 +16,7 @@ PARAMS = replace(
     transformer_blocks=2,
     transformer_heads=4,
     transformer_inner_size=512,
+    input_scale=5,
     mask_activation="linear",
     loss="AUTO_RELATED_MSE",
     loss_afd=100,

@@ -15,6 +15,7 @@ PARAMS = replace(
     mse.PARAMS,
     model=DualNet,
     input_type="logmag",
+    input_scale=10,
     label_type="logmag",
     mask_position="logmag",
     init_log_bias=1e4,
