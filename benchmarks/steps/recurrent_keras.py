@@ -1,7 +1,5 @@
 """The recurrent cases in Keras 3 on TensorFlow, without masks."""
 
-import os
-
 import keras
 import numpy as np
 
@@ -21,7 +19,8 @@ def keras_layers(case: str) -> Step:
     else:
         y = keras.layers.Dense(net.outputs)(y[:, -1])
     model = keras.Model(x, y)
-    model.compile(keras.optimizers.Adam(1e-3), "mse", jit_compile=bool(os.environ.get("KJIT")))
+    # XLA makes these cases slower on a CPU.
+    model.compile(keras.optimizers.Adam(1e-3), "mse", jit_compile=False)
     random = np.random.default_rng(0)
     batch = random.random(net.input_shape, np.float32), random.random(net.target_shape, np.float32)
     return lambda: float(model.train_on_batch(*batch))
