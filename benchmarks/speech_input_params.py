@@ -9,6 +9,8 @@ from newbob.models.speech import MaskNet, SpeechParams
 from newbob.params import exp1
 from newbob.utils.source import Batch, Corpus, Source
 
+WARM_UP_BATCHES = 100
+
 
 class Alternating(Source):
     """Reads `source` in odd epochs, and repeats the last batch in even ones."""
@@ -24,6 +26,9 @@ class Alternating(Source):
     def read(self, indices: np.ndarray, seeds: np.ndarray) -> Batch:
         if len(indices) != self._params.batch_size:  # the engine asks for shapes
             return self._source.read(indices, seeds)
+        if self._batches == 0:  # synthetic noises are made on first use, a one-off cost
+            for turn in range(WARM_UP_BATCHES):
+                self._source.read(indices, indices + turn * len(indices))
         if self._batches // (self._params.steps_per_epoch or 1) % 2 == 0:
             self._last = self._source.read(indices, seeds)
         self._batches += 1

@@ -2,13 +2,15 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from newbob.data.speech.audio import probe, read_mono
+from newbob.data.speech.audio import AudioInfo, probe, read_mono
 from newbob.utils.errors import UserError
 from newbob.utils.files import build_once
 from newbob.utils.fingerprint import digest, fingerprint_files
@@ -19,6 +21,7 @@ FORMAT_VERSION = 1
 MAX_CORPUS_FILE_HOURS = 4
 
 _PROBLEMS_SHOWN = 5
+_THREADS = 3
 _INDEX = np.dtype(
     [("offset", "<i8"), ("length", "<i8"), ("step", "<f4"), ("rate", "<i4"), ("frames", "<i8")]
 )
@@ -82,15 +85,11 @@ def _is_whole(folder: Path, count: int) -> bool:
 def _write(folder: Path, paths: list[Path], rate: int) -> None:
     rows, problems = [], []
     with open(folder / "samples", "wb") as store:
-        for path in progress(paths, "Checking audio", unit="file"):
+        for loading in progress(
+            _load_ahead(paths, rate), "Checking audio", total=len(paths), unit="file"
+        ):
             try:
-                info = probe(path)
-                if info.frames > MAX_CORPUS_FILE_HOURS * 3600 * info.rate:
-                    raise UserError(
-                        f"{path} is longer than {MAX_CORPUS_FILE_HOURS} hours, the limit in a "
-                        "corpus. Cut it into parts."
-                    )
-                samples, step = _quantised(read_mono(path, rate))
+                info, samples, step = loading.result()
             except UserError as error:
                 problems.append(str(error))
                 if len(problems) == _PROBLEMS_SHOWN:
@@ -104,6 +103,27 @@ def _write(folder: Path, paths: list[Path], rate: int) -> None:
         (folder / "samples").unlink()
         raise UserError("\n".join(problems))
     (folder / "index").write_bytes(np.array(rows, _INDEX).tobytes())
+
+
+def _load_ahead(paths: list[Path], rate: int) -> Iterator[Future]:
+    """The files in order, decoded on threads, with only a few in memory."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        pending: deque[Future] = deque()
+        for path in paths:
+            pending.append(pool.submit(_load, path, rate))
+            if len(pending) > _THREADS:
+                yield pending.popleft()
+        yield from pending
+
+
+def _load(path: Path, rate: int) -> tuple[AudioInfo, np.ndarray, float]:
+    info = probe(path)
+    if info.frames > MAX_CORPUS_FILE_HOURS * 3600 * info.rate:
+        raise UserError(
+            f"{path} is longer than {MAX_CORPUS_FILE_HOURS} hours, the limit in a corpus. "
+            "Cut it into parts."
+        )
+    return info, *_quantised(read_mono(path, rate))
 
 
 def _quantised(wave: np.ndarray) -> tuple[np.ndarray, float]:

@@ -152,7 +152,7 @@ def cut_pair(
 
 
 def _pick(items: Sequence[Item], rng: np.random.Generator) -> Item:
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]
 
 
 def _draw_level(params: SpeechDataParams, rng: np.random.Generator) -> float | None:
