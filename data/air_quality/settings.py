@@ -57,7 +57,7 @@ class AirQualityDataParams(Params):
     wind_columns: tuple[str, str] | None = setting(
         None, "Columns of wind speed and direction, from which the columns u and v are computed."
     )
-    target: str = setting("o3", "The variable to forecast.")
+    target: str = setting("o3", "The variable to forecast.", defines_loss=True)
     concentrations: tuple[str, ...] = setting(
         ("o3", "no", "no2"), "Variables whose negative values become 0."
     )
@@ -66,7 +66,7 @@ class AirQualityDataParams(Params):
     history_days: int = setting(
         13, "Days before the issue day that a sample also holds.", minimum=0, maximum=366
     )
-    lead_days: int = setting(3, "Days that are forecast.", minimum=1, maximum=60)
+    lead_days: int = setting(3, "Days that are forecast.", minimum=1, maximum=60, defines_loss=True)
     max_gap_days: int = setting(1, "The longest gap in an input that is filled.", minimum=0)
     extreme_thresholds: tuple[float, ...] = setting(
         (),
@@ -76,13 +76,17 @@ class AirQualityDataParams(Params):
     )
 
     # Splits
-    train_period: Period = setting(("1997-01-01", "2007-12-31"), "First and last training day.")
+    train_period: Period = setting(
+        ("1997-01-01", "2007-12-31"), "First and last training day.", defines_loss=True
+    )
     validation_period: Period | None = setting(
-        ("2008-01-01", "2009-12-31"), "First and last validation day."
+        ("2008-01-01", "2009-12-31"), "First and last validation day.", defines_loss=True
     )
     test_period: Period | None = setting(("2010-01-01", "2017-12-31"), "First and last test day.")
     train_stations: tuple[str, ...] = setting((), "Stations to train on; empty for all.")
-    validation_stations: tuple[str, ...] = setting((), "Stations to validate on; empty for all.")
+    validation_stations: tuple[str, ...] = setting(
+        (), "Stations to validate on; empty for all.", defines_loss=True
+    )
     test_stations: tuple[str, ...] = setting((), "Stations to test on; empty for all.", free=True)
     min_samples: int = setting(90, "Samples that a station needs to join a subset.", minimum=1)
 

@@ -34,7 +34,7 @@ def _station_boxes(stations: Sequence[Mapping[str, np.ndarray]], title: str) -> 
     names = list(stations[0])
     values = np.array([list(station.values()) for station in stations])  # [station, name, lead]
     series = {f"day {lead}": list(each) for lead, each in enumerate(values.T, 1)}
-    figure = Figure((10, 4.5))
+    figure = Figure((max(11, 1.3 * len(names)), 4.5))
     axes = figure.subplots()
     _grouped_boxes(axes, [name.replace("_vs_", " vs\n") for name in names], series)
     axes.axhline(0, color="grey", linewidth=0.8)

@@ -26,7 +26,11 @@ class ForecastParams(AirQualityDataParams):
     dropout: float = setting(0.1, "The dropout rate; fcn has none.", minimum=0, below=1)
     l2_weight: float = setting(0.0, "Weight of the kernels' sum of squares in the loss.", minimum=0)
     minor_loss_weight: float = setting(
-        0.01, "inception: the minor tail's share of the loss.", minimum=0, below=1
+        0.01,
+        "inception: the minor tail's share of the loss.",
+        minimum=0,
+        below=1,
+        defines_loss=True,
     )
 
     # Evaluation

@@ -1,4 +1,4 @@
-"""The inception network on three synthetic stations, 4 days ahead.
+"""The seasonal network on three synthetic stations, 4 days ahead.
 
     python main.py --params params/air_quality/demo.py
     python main.py --infer
@@ -15,14 +15,12 @@ PARAMS = AirQualityParams(
     history_days=4,
     lead_days=4,
     season_harmonics=1,
-    network="inception",
-    dropout=0.35,
+    network="seasonal",
     l2_weight=0.001,
     optimizer="adam",
-    learning_rate=0.002,
+    learning_rate=0.01,
     batch_size=128,
-    max_epochs=8,
-    decay_epochs=2,
+    max_epochs=12,
+    decay_epochs=3,
     halving_factor=0.5,
-    bootstrap_draws=5,
 )
