@@ -1,0 +1,123 @@
+"""From a folder of flights to the sets, statistics and windows of a run."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from newbob.data.navigation import synthetic
+from newbob.data.navigation.cache import cached_flight
+from newbob.data.navigation.catalog import Entry, ends_like, find_flights
+from newbob.data.navigation.flight import FEATURES, SIGNALS, Flight
+from newbob.data.navigation.settings import FlightParams
+from newbob.data.navigation.splits import split_flights
+from newbob.data.navigation.trimming import Trim, labelled_part, read_trims
+from newbob.data.navigation.windows import WindowSource
+from newbob.utils.errors import UserError
+from newbob.utils.files import build_once
+from newbob.utils.fingerprint import digest
+from newbob.utils.reporting.log import log, progress
+from newbob.utils.source import Corpus
+
+#: The most that one signal can outweigh another in the loss; a constant one would be infinite.
+MAX_WEIGHT = 1000
+
+
+def load_corpus(params: FlightParams, cache: Path) -> Corpus:
+    """Everything in `facts` that is a statistic comes from the training flights alone."""
+    flights = load_flights(params, cache)
+    splits = split_flights(flights, params)
+    sources = {
+        name: WindowSource((flights[each] for each in members), params)
+        for name, members in splits.items()
+        if members
+    }
+    hours = {name: len(source) * params.step_seconds / 3600 for name, source in sources.items()}
+    return Corpus(
+        train=sources["training"],
+        validation=sources.get("validation"),
+        facts={
+            "features": [column for name in params.sensors for column in FEATURES[name]],
+            "signals": list(SIGNALS),
+            "splits": splits,
+            **_statistics(sources["training"]),
+        },
+        fingerprint=_fingerprint(flights, params),
+        summary=tuple(
+            f"{name}: {len(splits[name])} flights, {len(source)} windows, {hours[name]:.3g} hours"
+            for name, source in sources.items()
+        ),
+        splits=splits,
+        synthetic=params.data is None,
+    )
+
+
+def load_flights(params: FlightParams, cache: Path) -> dict[str, Flight]:
+    """The labelled part of each flight of `data`. One that has none is reported and left out."""
+    root = Path(params.data) if params.data else _demo_folder(params, cache)
+    skipped: list[str] = []
+    entries = find_flights([root], params, skipped.append)
+    _check_clock_offsets(entries, params)
+    trims = {}
+    if params.trim_file:
+        names = [entry.name for entry in entries]
+        trims = read_trims(Path(params.trim_file), names, params.step_seconds)
+
+    flights = {}
+    for entry in progress(entries, "Reading flights"):
+        trim = trims.get(entry.name, Trim())
+        if trim.delete:
+            continue
+        try:
+            flight = cached_flight(entry, params, cache)
+            for warning in flight.warnings:
+                log.warning("%s %s.", entry.path, warning)
+            flights[entry.name] = labelled_part(flight, trim, params, entry.path)
+        except UserError as error:
+            skipped.append(str(error))
+    if not flights:
+        reasons = skipped[:5] or ["trim_file deletes them all."]
+        raise UserError("\n  ".join([f"No flight in {root} can be used:", *reasons]))
+    for message in skipped:
+        log.warning("Skipped: %s", message)
+    return flights
+
+
+def _demo_folder(params: FlightParams, cache: Path) -> Path:
+    if params.imu_file:
+        raise UserError("imu_file describes your tables, but data is unset. Add --set data=FOLDER.")
+    count, seconds = params.demo_flights, params.demo_seconds
+    return build_once(
+        cache / f"synthetic-flights-v{synthetic.VERSION}-{count}x{seconds:g}s",
+        lambda folder: synthetic.write_synthetic_flights(folder, count, seconds),
+    )
+
+
+def _check_clock_offsets(entries: list[Entry], params: FlightParams) -> None:
+    for pattern in params.clock_offsets:
+        if not any(ends_like(entry.path.parent, pattern) for entry in entries):
+            raise UserError(f"{pattern!r} in clock_offsets matches no flight's folder. Correct it.")
+
+
+def _statistics(training: WindowSource) -> dict[str, Any]:
+    features = training.features.astype(np.float64)
+    deviation = np.nanstd(features, axis=0)
+    size = np.abs(training.increments).mean(axis=0, dtype=np.float64)
+    size = np.maximum(size, max(size.max() / MAX_WEIGHT, 1e-9))
+    return {
+        "feature_mean": np.nanmean(features, axis=0).tolist(),
+        "feature_deviation": np.where(deviation > 1e-6, deviation, 1).tolist(),
+        "signal_size": size.tolist(),
+        "signal_weights": (size.max() / size).tolist(),
+    }
+
+
+def _fingerprint(flights: Mapping[str, Flight], params: FlightParams) -> str:
+    content = hashlib.sha256()
+    for flight in flights.values():
+        for array in (flight.features(params.sensors), flight.increments()):
+            # Single precision and one kind of NaN, so that workers on unlike machines agree.
+            content.update(np.where(np.isnan(array), np.inf, array).astype(np.float32).tobytes())
+    return digest(list(flights), content.hexdigest())

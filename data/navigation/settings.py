@@ -1,0 +1,115 @@
+"""Which flights to read, how to read them, and how to split them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from newbob.utils.errors import UserError
+from newbob.utils.params import Params, setting
+
+Sensor = Literal[
+    "gyroscope", "accelerometer", "magnetometer", "barometer", "vibration", "earth_acceleration"
+]
+TimeUnit = Literal["s", "ms", "us", "ns"]
+Columns = tuple[str, str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingParams(Params):
+    """Everything that decides what a file turns into."""
+
+    sensors: tuple[Sensor, ...] = setting(
+        ("gyroscope", "accelerometer", "magnetometer", "barometer"),
+        "The network's inputs. vibration is the accelerometer's standard deviation within a step; "
+        "earth_acceleration is its reading turned to north, east, down by attitude_columns.",
+    )
+    step_seconds: float = setting(0.2, "The step of the clock.", minimum=0.01, maximum=10)
+    hold_seconds: float = setting(
+        1.0, "How long the last magnetometer or barometer value stands in for a new one.", minimum=0
+    )
+    label_source: Literal["auto", "local_position", "states"] = setting(
+        "auto", "Where a PX4 log's labels come from; auto takes the one with most valid samples."
+    )
+
+    # Separate IMU and ground-truth tables
+    imu_file: str | None = setting(
+        None, "Name or pattern of the IMU table in each flight's folder; None for flight files."
+    )
+    truth_file: str = setting("truth.csv*", "Name or pattern of the ground-truth table beside it.")
+    imu_time_column: str = setting("time", "The IMU table's clock.")
+    gyroscope_columns: Columns = setting(("w_x", "w_y", "w_z"), "Turn rates about x, y and z.")
+    accelerometer_columns: Columns = setting(("a_x", "a_y", "a_z"), "Specific force, with gravity.")
+    magnetometer_columns: Columns = setting(("m_x", "m_y", "m_z"), "The magnetic field.")
+    barometer_column: str = setting("h", "Barometric height or pressure.")
+    attitude_columns: Columns | None = setting(
+        None,
+        "The IMU's own roll, pitch and yaw: against north, east, down if imu_axes is frd, and "
+        "against east, north, up if it is flu.",
+    )
+    truth_time_column: str = setting("time", "The ground-truth table's clock.")
+    position_columns: Columns = setting(("Pn", "Pe", "Pd"), "True position, in truth_axes' order.")
+    velocity_columns: Columns | None = setting(
+        None, "True velocity, in position_unit a second; None differentiates the position."
+    )
+    imu_time_unit: TimeUnit = setting("s", "The unit of imu_time_column.")
+    truth_time_unit: TimeUnit = setting("s", "The unit of truth_time_column.")
+    gyroscope_unit: Literal["rad/s", "deg/s"] = setting("rad/s", "The unit of gyroscope_columns.")
+    accelerometer_unit: Literal["m/s2", "g"] = setting("m/s2", "The unit of accelerometer_columns.")
+    magnetometer_unit: Literal["gauss", "uT", "nT"] = setting(
+        "gauss", "The unit of magnetometer_columns."
+    )
+    barometer_unit: Literal["m", "ft", "Pa", "hPa"] = setting("m", "The unit of barometer_column.")
+    attitude_unit: Literal["rad", "deg"] = setting("rad", "The unit of attitude_columns.")
+    position_unit: Literal["m", "cm", "mm", "ft"] = setting("m", "The unit of position_columns.")
+    imu_axes: Literal["frd", "flu"] = setting(
+        "frd", "The IMU's x, y and z: forward, right, down or forward, left, up."
+    )
+    truth_axes: Literal["ned", "enu"] = setting(
+        "ned", "The ground truth's axes: north, east, down or east, north, up."
+    )
+    clock_offsets: dict[str, float] = setting(
+        {},
+        "Flight pattern to seconds: what the IMU's clock reads when the ground truth's reads 0. "
+        "The first match counts.",
+    )
+
+    def check(self) -> None:
+        super().check()
+        if not self.sensors or len(set(self.sensors)) < len(self.sensors):
+            raise UserError(f"sensors must name at least one sensor, each once: {self.sensors}.")
+        if "earth_acceleration" in self.sensors and not (self.imu_file and self.attitude_columns):
+            raise UserError(
+                "earth_acceleration needs an IMU table with the IMU's own attitude. Set imu_file "
+                "and attitude_columns, or take it out of sensors."
+            )
+        if self.clock_offsets and not self.imu_file:
+            raise UserError("clock_offsets applies to separate tables only. Set imu_file too.")
+
+    def instruments(self) -> tuple[str, ...]:
+        """The physical sensors that `sensors` needs. No other has to be in a file."""
+        derived = ("vibration", "earth_acceleration")
+        return tuple(dict.fromkeys("accelerometer" if s in derived else s for s in self.sensors))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlightParams(ReadingParams):
+    """Which parts of which flights go into which set."""
+
+    window: int = setting(200, "Steps that the network sees at once.", minimum=1, maximum=10_000)
+    airborne_height: float | None = setting(
+        1.0,
+        "Keep a flight from the first to the last step that is this many metres above its origin; "
+        "None keeps all of it.",
+    )
+    trim_file: str | None = setting(
+        None, "A table of name,start,end in minutes that trims or deletes flights.", path=True
+    )
+    test_flights: tuple[str, ...] = setting((), "Names or patterns of the test flights.")
+    validation_flights: tuple[str, ...] = setting(
+        (), "Names or patterns of the validation flights; empty draws them by train_fraction."
+    )
+    train_fraction: float = setting(
+        0.85, "The share of the non-test flights to train on.", above=0, maximum=1
+    )
+    split_seed: int = setting(0, "Fixes the draw of the validation flights.", minimum=0)
+    demo_flights: int = setting(20, "Synthetic flights, if data is None.", minimum=2, maximum=1000)
+    demo_seconds: float = setting(60.0, "The length of each of them.", minimum=10, maximum=3600)

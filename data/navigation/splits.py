@@ -1,0 +1,44 @@
+"""Sharing whole flights among the training, validation and test sets."""
+
+import math
+from collections.abc import Collection, Sequence
+
+from newbob.data.navigation.catalog import matches
+from newbob.data.navigation.settings import FlightParams
+from newbob.utils.errors import UserError, did_you_mean
+from newbob.utils.fingerprint import digest
+
+
+def split_flights(names: Collection[str], params: FlightParams) -> dict[str, list[str]]:
+    """The sorted names of each set. It depends on the names and the settings alone."""
+    test = _select(names, params.test_flights, "test_flights")
+    validation = _select(names, params.validation_flights, "validation_flights")
+    if both := sorted(test & validation):
+        raise UserError(
+            f"{both[0]!r} is in both test_flights and validation_flights. Take it out of one."
+        )
+    rest = set(names) - test
+    if not params.validation_flights:
+        drawn = sorted(rest, key=lambda name: digest(params.split_seed, name))
+        validation = set(drawn[math.floor(params.train_fraction * len(drawn) + 1e-9) :])
+    if not rest - validation:
+        raise UserError(
+            f"Of {len(names)} usable flights, {len(test)} go to the test set, {len(validation)} to "
+            "validation and none to training. Add flights, change test_flights or "
+            "validation_flights, or set train_fraction=1 to train without validation."
+        )
+    sets = {"training": rest - validation, "validation": validation, "test": test}
+    return {name: sorted(flights) for name, flights in sets.items()}
+
+
+def _select(names: Collection[str], patterns: Sequence[str], setting: str) -> set[str]:
+    selected: set[str] = set()
+    for pattern in patterns:
+        found = {name for name in names if matches(name, pattern)}
+        if not found:
+            raise UserError(
+                f"{pattern!r} in {setting} matches no usable flight. Flights are named by their "
+                f"path below data, such as {min(names)!r}.{did_you_mean(pattern, names)}"
+            )
+        selected |= found
+    return selected

@@ -1,0 +1,91 @@
+"""Cutting a flight down to the part that is trained on and scored."""
+
+import math
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from newbob.data.navigation.catalog import without_suffix
+from newbob.data.navigation.flight import Flight
+from newbob.data.navigation.recording import INVALID
+from newbob.data.navigation.settings import FlightParams
+from newbob.utils.errors import UserError, did_you_mean
+from newbob.utils.formats.text_table import read_table
+
+_DELETE = ("delete", "Delete", "DELETE")
+
+
+class Trim(NamedTuple):
+    """Rows to keep, counted from take-off."""
+
+    start: int | None = None
+    stop: int | None = None
+    delete: bool = False
+
+
+def read_trims(path: Path, names: Collection[str], step_seconds: float) -> dict[str, Trim]:
+    """By flight. A row may give the flight's whole name or, if that is unique, its last part."""
+    table = read_table(path, ["start", "end"], ["name"], missing=_DELETE, extra="navigation")
+    words = read_table(path, [], ["name", "start", "end"], extra="navigation")
+
+    def row(minutes: float) -> int | None:
+        return None if math.isnan(minutes) else math.floor(minutes * 60 / step_seconds + 1e-6)
+
+    trims = {}
+    for line, written, start, end in table[["name", "start", "end"]].itertuples():
+        name = without_suffix(written.replace("\\", "/"))
+        meant = [name] if name in names else [n for n in names if n.endswith(f"/{name}")]
+        if len(meant) != 1:
+            raise UserError(
+                f"{path}, line {line}: {len(meant)} flights are called {written!r}. Give one "
+                f"flight's name, or remove the row.{did_you_mean(name, names)}"
+            )
+        if meant[0] in trims:
+            raise UserError(f"{path}, line {line}: {written!r} is listed twice. Remove one row.")
+        if start < 0 or end <= 0 or end <= start or words["end"][line] in _DELETE:
+            raise UserError(
+                f"{path}, line {line}: give minutes with 0 <= start < end, or 'delete' as start."
+            )
+        trims[meant[0]] = Trim(row(start), row(end), words["start"][line] in _DELETE)
+    return trims
+
+
+def labelled_part(flight: Flight, trim: Trim, params: FlightParams, path: Path) -> Flight:
+    """The airborne, trimmed part; a UserError says why if it holds no example."""
+    if flight.unlabelled:
+        raise UserError(f"{path} has no ground truth: {flight.unlabelled}.")
+    known = flight.segment != INVALID
+    if len(flight) > 1 and not known.any():
+        raise UserError(
+            f"{path} has no valid ground truth while its sensors run. For tables, check "
+            "clock_offsets and the time units."
+        )
+    if params.airborne_height is not None:
+        airborne = np.flatnonzero(known & (flight.state[:, 5] < -params.airborne_height))
+        if not airborne.size:
+            raise UserError(
+                f"{path} never took off: it is never {params.airborne_height:g} m above its "
+                "origin. If the origin is not on the ground, set airborne_height=None."
+            )
+        flight = flight.cut(airborne[0], airborne[-1] + 1)
+    flight = flight.cut(trim.start, trim.stop)
+    if not flight.labelled_rows(params.sensors, params.window).size:
+        raise too_short(flight, params, path)
+    return flight
+
+
+def too_short(flight: Flight, params: FlightParams, path: Path) -> UserError:
+    """The complaint about a flight that yields no window."""
+    complete = np.isfinite(flight.features(params.sensors)[1:]).all(axis=1)
+    gaps = ""
+    if not complete.all():
+        gaps = (
+            f" Of its steps, {np.sum(~complete)} lack a sensor: check step_seconds, hold_seconds "
+            "and, for a table, imu_time_unit."
+        )
+    return UserError(
+        f"{path} is too short: window={params.window} needs {params.window + 2} steps without a "
+        f"gap, and it has {len(flight)} in all. Use a longer flight or a shorter window.{gaps}"
+    )

@@ -1,0 +1,168 @@
+import numpy as np
+import pytest
+
+from newbob.data.navigation.synthetic import write_ulog
+from newbob.utils.errors import UserError
+
+SENSORS = ("gyroscope", "accelerometer", "magnetometer", "barometer")
+LOCAL = "vehicle_local_position"
+
+
+def without(topic, start, stop):
+    keep = (topic["timestamp"] < start * 1e6) | (topic["timestamp"] >= stop * 1e6)
+    return {name: values[keep] for name, values in topic.items()}
+
+
+def unlabelled_times(flight):
+    return flight.time[np.isnan(flight.increments()).any(axis=1)][1:].round(1).tolist()
+
+
+def with_states(topics, name, every=2):
+    """Adds the estimator's states, 100 m north of the local position, and its flags."""
+    local, attitude = topics[LOCAL], topics["vehicle_attitude"]
+    columns = [attitude[f"q[{axis}]"] for axis in range(4)]
+    columns += [local["vx"], local["vy"], local["vz"], local["x"] + 100, local["y"], local["z"]]
+    time = local["timestamp"][::every]
+    flags = np.full(len(time), 895, np.uint16)
+    topics["estimator_status"] = {"timestamp": time, "solution_status_flags": flags}
+    states = {f"states[{place}]": each[::every].copy() for place, each in enumerate(columns)}
+    topics.setdefault(name, {"timestamp": time}).update(states)
+    return topics
+
+
+def test_a_row_averages_the_step_before_it_and_takes_the_state_at_its_end(topics, read_topics):
+    flight = read_topics(topics)
+    np.testing.assert_allclose(flight.time, 10 + 0.2 * np.arange(1, 51))
+    expected = topics["sensor_combined"]["gyro_rad[1]"][:500].reshape(50, 10).mean(axis=1)
+    np.testing.assert_allclose(flight.sensors["gyroscope"][:, 1], expected, atol=1e-6)
+    np.testing.assert_allclose(flight.state[:, 3], topics[LOCAL]["x"][2::2], atol=1e-5)
+    assert flight.warnings == ()
+    assert unlabelled_times(flight) == []
+
+
+def test_vibration_is_the_deviation_within_a_step(topics, read_topics):
+    force = topics["sensor_combined"]["accelerometer_m_s2[2]"][:500].reshape(50, 10)
+    flight = read_topics(topics, sensors=("vibration",))
+    np.testing.assert_allclose(flight.sensors["vibration"][:, 2], force.std(axis=1), atol=1e-5)
+
+
+def test_the_clock_waits_for_the_last_sensor(topics, read_topics):
+    topics["vehicle_air_data"] = without(topics["vehicle_air_data"], 0, 12)
+    assert read_topics(topics).time[0] == pytest.approx(12.2)
+
+
+def test_a_slow_sensor_is_held_for_a_second_and_the_imu_never(topics, read_topics):
+    last = topics["vehicle_magnetometer"]["magnetometer_ga[0]"][19]  # at 11.9 s
+    topics["vehicle_magnetometer"] = without(topics["vehicle_magnetometer"], 12, 13.4)
+    topics["sensor_combined"] = without(topics["sensor_combined"], 16, 16.2)
+    flight = read_topics(topics)
+    np.testing.assert_allclose(flight.sensors["magnetometer"][10:14, 0], last, rtol=1e-6)
+    gaps = np.isnan(flight.features(SENSORS)).any(axis=1)
+    assert flight.time[gaps].round(1).tolist() == [10.2, 13.0, 13.2, 13.4, 16.2]
+    rows = [*range(11, 15), *range(27, 31), *range(41, 50)]
+    assert flight.predictable_rows(SENSORS, 10).tolist() == rows
+
+
+@pytest.mark.parametrize("part", ["xy", "z", "vxy", "vz"])
+def test_no_label_spans_a_reset(topics, read_topics, part):
+    topics[LOCAL][f"{part}_reset_counter"][31:] += 1  # at 13.1 s
+    assert unlabelled_times(read_topics(topics)) == [13.2]
+
+
+@pytest.mark.parametrize("part", ["xy", "z", "v_xy", "v_z"])
+def test_no_label_spans_an_invalid_sample_even_between_ticks(topics, read_topics, part):
+    topics[LOCAL][f"{part}_valid"][31] = 0
+    assert unlabelled_times(read_topics(topics)) == [13.2]
+
+
+def test_no_label_spans_a_gap(topics, read_topics):
+    topics[LOCAL] = without(topics[LOCAL], 13.05, 13.55)
+    assert unlabelled_times(read_topics(topics)) == [13.2, 13.4, 13.6]
+
+
+def test_a_log_that_is_never_valid_says_so_and_gives_the_same_features(topics, read_topics):
+    before = read_topics(topics)
+    topics[LOCAL]["xy_valid"][:] = 0
+    flight = read_topics(topics)
+    assert "never flagged valid" in flight.unlabelled
+    assert np.isnan(flight.increments()).all()
+    np.testing.assert_array_equal(flight.features(SENSORS), before.features(SENSORS))
+
+
+@pytest.mark.parametrize("name", ["estimator_states", "estimator_status"])
+def test_states_serve_when_asked_for_or_when_nothing_faster_does(topics, read_topics, name):
+    north = topics[LOCAL]["x"][2]
+    topics = with_states(topics, name)
+    assert read_topics(topics).state[0, 3] == pytest.approx(north)
+    assert read_topics(topics, label_source="states").state[0, 3] == pytest.approx(north + 100)
+    del topics[LOCAL]
+    assert read_topics(topics).state[0, 3] == pytest.approx(north + 100)
+
+
+def test_states_obey_flags_and_resets(topics, read_topics):
+    topics = with_states(topics, "estimator_status")
+    topics["estimator_status"]["solution_status_flags"][10] = 229  # no horizontal solution at 12 s
+    topics[LOCAL]["z_reset_counter"][61:] += 1
+    assert unlabelled_times(read_topics(topics, label_source="states")) == [12.0, 12.2, 16.2]
+
+
+@pytest.mark.parametrize(("places", "reason"), [((7, 8), "no position"), ((0,), "quaternion")])
+def test_another_state_layout_is_noticed(topics, read_topics, places, reason):
+    topics = with_states(topics, "estimator_states")
+    for place in places:
+        topics["estimator_states"][f"states[{place}]"][:] = 0
+    assert reason in read_topics(topics, label_source="states").unlabelled
+
+
+def test_only_a_sensor_that_is_asked_for_has_to_be_there(topics, read_topics):
+    del topics["vehicle_magnetometer"]
+    assert len(read_topics(topics, sensors=("gyroscope", "barometer"))) == 50
+    with pytest.raises(UserError, match="log.ulg has no magnetometer"):
+        read_topics(topics)
+
+
+def test_a_log_cut_short_keeps_its_complete_messages(topics, tmp_path, read):
+    path = tmp_path / "cut.ULG"
+    write_ulog(path, topics)
+    whole = read(path)
+    path.write_bytes(path.read_bytes()[:-5])
+    flight = read(path)
+    assert "cut short" in flight.warnings[0]
+    np.testing.assert_array_equal(flight.state[:-1], whole.state[:-1])
+    assert np.isnan(flight.state[-1]).all()
+
+
+def test_damage_anywhere_gives_a_flight_or_a_message(topics, tmp_path, read, capsys):
+    path = tmp_path / "log.ulg"
+    write_ulog(path, topics)
+    content, rng = path.read_bytes(), np.random.default_rng(0)
+    for place in [0, 10, *rng.integers(0, 600, 15), *rng.integers(0, len(content), 15)]:
+        for damaged in (content[:place], content[:place] + rng.bytes(9) + content[place + 9 :]):
+            path.write_bytes(damaged)
+            try:
+                assert len(read(path)) >= 45
+            except UserError as error:
+                assert "log.ulg" in str(error)
+    assert capsys.readouterr().out == ""
+
+
+def test_exported_topics_equal_the_log(topics, tmp_path, read, read_topics, write_table):
+    for name, columns in {**topics, "cpuload": {"timestamp": [1]}}.items():
+        write_table(tmp_path / "exports" / "f1" / f"f1_{name}_0.csv", columns)
+    exported, logged = read(tmp_path / "exports"), read_topics(topics)
+    np.testing.assert_allclose(exported.features(SENSORS), logged.features(SENSORS), atol=1e-4)
+    np.testing.assert_allclose(exported.increments(), logged.increments(), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["log008", "log009", "quadrotor_local", "sample_log_small"])
+def test_real_logs_without_gps_give_features_but_no_labels(real_data, read, name):
+    flight = read(real_data / "navigation" / "px4" / f"{name}.ulg")
+    assert np.isfinite(flight.features(SENSORS)[1:]).all()
+    assert np.median(flight.sensors["accelerometer"][:, 2]) == pytest.approx(-9.8, abs=0.5)
+    assert np.isnan(flight.increments()).all()
+
+
+def test_the_real_missions_reset_is_left_out(real_data, read):
+    flight = read(real_data / "navigation" / "px4" / "mission1.ulg")
+    assert len(unlabelled_times(flight)) in (1, 2, 3)
+    assert np.nanmax(np.abs(flight.increments()[:, 3:])) < 2.2 * 0.2  # its top speed, in a step
