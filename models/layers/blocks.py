@@ -3,8 +3,10 @@
 import tensorflow as tf
 
 # The shapes of a block. A batch takes the first that holds its rows, or several tiles of the last.
-_ROWS = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64)
-_STEPS = (128, 64, 64, 32, 32, 32, 16, 16, 12, 8)
+_ROWS = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 128, 192, 256)
+_STEPS = (128, 64, 64, 32, 32, 32, 16, 16, 12, 8, 8, 8, 8)
+# Only a narrow cell gets more than 64 rows: a block of so few is too little work for a call.
+_NARROW_UNITS = 64
 
 
 class Blocks:
@@ -14,9 +16,10 @@ class Blocks:
     each sequence starts at its own last frame, so that padding always comes last.
     """
 
-    def __init__(self, lengths: tf.Tensor, frames: tf.Tensor, backwards: bool) -> None:
+    def __init__(self, lengths: tf.Tensor, frames: tf.Tensor, backwards: bool, units: int) -> None:
         self._batch, self._frames, self._backwards = tf.size(lengths), frames, backwards
-        choice = tf.reduce_sum(tf.cast(self._batch > _ROWS[:-1], tf.int32))
+        fitting = [rows for rows in _ROWS if rows <= 64 or units <= _NARROW_UNITS]
+        choice = tf.reduce_sum(tf.cast(self._batch > fitting[:-1], tf.int32))
         self.rows, self.steps = tf.gather(_ROWS, choice), tf.gather(_STEPS, choice)
         self.tiles = tf.maximum(-(-self._batch // self.rows), 1)
         self.per_tile = tf.maximum(-(-frames // self.steps), 1)

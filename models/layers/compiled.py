@@ -20,7 +20,7 @@ def run_compiled(
     cell: Cell, w: Tensors, x: tf.Tensor, lengths: tf.Tensor, state: State, backwards: bool
 ) -> tuple[tf.Tensor, State]:
     """The outputs [B, T, size] and the last state of one direction."""
-    blocks = Blocks(lengths, tf.shape(x)[1], backwards)
+    blocks = Blocks(lengths, tf.shape(x)[1], backwards, cell.units)
     features, size = x.shape[-1], cell.state_sizes[-1]
 
     @tf.custom_gradient
