@@ -88,7 +88,7 @@ class LSTM:
         before = saved["before"]
         i, f, g, o, cell = self._gates(w, saved["sums"], before)
         squashed = tf.tanh(cell)
-        terms = {}
+        terms: Tensors = {}
         if self.projection:
             terms.update(d_output=d_output, unprojected=o * squashed)
             d_output = times(d_output, "projection")

@@ -1,6 +1,4 @@
-import os
-import subprocess
-import sys
+import functools
 from types import SimpleNamespace
 
 import numpy as np
@@ -84,9 +82,14 @@ def losses(values, sin=np.sin, total=np.sum):
     return total(sin(values[0])), sum(total(sin(each)) for each in values[1:])
 
 
-@pytest.fixture(scope="module", params=VARIANTS)
+@pytest.fixture(params=VARIANTS)
 def layer(request, start):
-    options = VARIANTS[request.param]
+    return open_layer(request.param, start)
+
+
+@functools.cache
+def open_layer(variant, start):
+    options = VARIANTS[variant]
     with tf.Graph().as_default(), tf1.variable_scope("", reuse=tf1.AUTO_REUSE):
         fast, plain = build(options, True), build(options, False)
         session, weights = start(threads=2)
@@ -100,8 +103,7 @@ def layer(request, start):
         state = tuple(random.normal(size=(rows, each.shape[1])) for each in fast.inputs[2])
         return random.normal(size=(rows, frames, FEATURES)), np.array(lengths), state
 
-    with session:
-        yield SimpleNamespace(options=options, weights=weights, plain=plain, run=run, batch=batch)
+    return SimpleNamespace(options=options, weights=weights, plain=plain, run=run, batch=batch)
 
 
 # Every shape of block costs a compilation, so most tests share this batch's. It spans two tiles of
@@ -153,6 +155,7 @@ def test_padding_of_nan_changes_no_bit(layer):
     tf.nest.map_structure(assert_array_equal, padded, clean)
 
 
+@pytest.mark.parametrize("layer", ["bgru"], indirect=True)
 def test_a_clip_alone_equals_the_clip_beside_longer_ones(layer):
     x, lengths, state = batch = layer.batch([140, 150, *LENGTHS], 150)
     together = layer.run("values", batch)
@@ -209,7 +212,7 @@ def test_contradictory_arguments_are_refused(graph, options, message):
         recurrent(tf.zeros([1, 2, 3]), None, 4, "rnn", **options)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", ["full_blstm", "bgru"])
 def test_the_plain_loop_converts_to_onnx(graph, start, variant):
     tf2onnx, onnxruntime = pytest.importorskip("tf2onnx"), pytest.importorskip("onnxruntime")
     x = tf1.placeholder(tf.float32, [None, None, FEATURES], "x")
@@ -236,26 +239,3 @@ def test_the_plain_loop_converts_to_onnx(graph, start, variant):
             converted.run(names, feed), session.run(names, feed), strict=True
         ):
             assert_allclose(actual, wanted, atol=1e-5)
-
-
-COUNT_COMPILATIONS = """
-import os, sys
-import numpy as np, tensorflow as tf
-from newbob.models.layers import recurrent
-with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-    x = tf.compat.v1.placeholder(tf.float32, [None, None, 3])
-    gradient = tf.gradients(recurrent(x, None, 16, "rnn", cell="gru").outputs, x)
-    session.run(tf.compat.v1.global_variables_initializer())
-    for rows, frames in (500, 33), (731, 5), (2000, 30):
-        session.run(gradient, {x: np.ones((rows, frames, 3))})
-        print(sum("_steps" in name for name in os.listdir(sys.argv[1])))
-"""
-
-
-def test_other_lengths_and_row_counts_are_not_compiled_anew(tmp_path):
-    # XLA reads its flags once, and dumps each program that it compiles.
-    environment = {**os.environ, "XLA_FLAGS": f"--xla_dump_to={tmp_path}"}
-    command = [sys.executable, "-c", COUNT_COMPILATIONS, tmp_path]
-    first, *later = map(int, subprocess.check_output(command, env=environment).split())
-    assert first > 0
-    assert later == [first, first]

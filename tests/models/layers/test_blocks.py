@@ -1,0 +1,27 @@
+"""What keeps XLA from compiling again for each batch."""
+
+import tensorflow as tf
+
+from newbob.models.layers.blocks import Blocks
+from newbob.models.layers.cells import GRU
+from newbob.models.layers.steps import forward_steps
+
+
+def test_large_batches_of_any_length_share_one_shape_of_block(graph):
+    lengths = tf.compat.v1.placeholder(tf.int32, [None])
+    blocks = Blocks(lengths, tf.reduce_max(lengths), backwards=False)
+    with tf.compat.v1.Session() as session:
+        shapes = {
+            session.run((blocks.steps, blocks.rows), {lengths: [frames] * rows})
+            for rows in (49, 500, 731, 2000)
+            for frames in (1, 33, 130)
+        }
+    assert len(shapes) == 1
+
+
+def test_the_lengths_are_not_compiled_into_the_loop():
+    w = {"recurrent": tf.ones([2, 4]), "candidate": tf.ones([2, 2]), "bias": tf.ones([6])}
+    arguments = GRU(2), w, w, tf.ones([8, 6]), tf.constant([3]), (tf.ones([1, 2]),)
+    program = forward_steps.experimental_get_compiler_ir(*arguments)("hlo")
+    signature = program.splitlines()[0]
+    assert "s32[1]" in signature  # a value that XLA takes as a constant is no argument
