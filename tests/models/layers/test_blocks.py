@@ -1,19 +1,21 @@
 """What keeps XLA from compiling again for each batch."""
 
+import pytest
 import tensorflow as tf
 
 from newbob.models.layers.blocks import Blocks
 from newbob.models.layers.cells import GRU
-from newbob.models.layers.steps import forward_steps
+from newbob.models.layers.steps import backward_steps
 
 
-def test_large_batches_of_any_length_share_one_shape_of_block(graph):
+@pytest.mark.parametrize("units, fewest_rows", [(32, 193), (256, 49)])
+def test_large_batches_of_any_length_share_one_shape_of_block(graph, units, fewest_rows):
     lengths = tf.compat.v1.placeholder(tf.int32, [None])
-    blocks = Blocks(lengths, tf.reduce_max(lengths), backwards=False)
+    blocks = Blocks(lengths, tf.reduce_max(lengths), backwards=False, units=units)
     with tf.compat.v1.Session() as session:
         shapes = {
             session.run((blocks.steps, blocks.rows), {lengths: [frames] * rows})
-            for rows in (49, 500, 731, 2000)
+            for rows in (fewest_rows, 500, 731, 2000)
             for frames in (1, 33, 130)
         }
     assert len(shapes) == 1
@@ -21,7 +23,9 @@ def test_large_batches_of_any_length_share_one_shape_of_block(graph):
 
 def test_the_lengths_are_not_compiled_into_the_loop():
     w = {"recurrent": tf.ones([2, 4]), "candidate": tf.ones([2, 2]), "bias": tf.ones([6])}
-    arguments = GRU(2), w, w, tf.ones([8, 6]), tf.constant([3]), (tf.ones([1, 2]),)
-    program = forward_steps.experimental_get_compiler_ir(*arguments)("hlo")
+    flipped = tf.nest.map_structure(tf.transpose, w)
+    saved = {name: tf.ones([8, size]) for name, size in GRU(2).saved_sizes.items()}
+    arguments = GRU(2), flipped, w, saved, tf.ones([8, 2]), tf.constant([3]), (tf.ones([1, 2]),)
+    program = backward_steps.experimental_get_compiler_ir(*arguments)("hlo")
     signature = program.splitlines()[0]
     assert "s32[1]" in signature  # a value that XLA takes as a constant is no argument

@@ -21,7 +21,7 @@ VARIANTS = {
         "projection": 17,
         "forget_bias": 0.5,
     },
-    "bgru": {"units": 20, "cell": "gru", "bidirectional": True},
+    "bgru": {"units": 72, "cell": "gru", "bidirectional": True},
 }
 
 
@@ -106,8 +106,8 @@ def open_layer(variant, start):
     return SimpleNamespace(options=options, weights=weights, plain=plain, run=run, batch=batch)
 
 
-# Every shape of block costs a compilation, so most tests share this batch's. It spans two tiles of
-# rows, the second partly filled, and three blocks of steps, the third partly filled.
+# Every shape of block costs a compilation, so most tests share this batch's. It spans three blocks
+# of steps and, for cells of over 64 units, two tiles of rows; the last of each is partly filled.
 LENGTHS, FRAMES = [19, 0, 1, 8, 9, 16] + [2] * 62 + [19, 5], 19
 
 
@@ -180,7 +180,7 @@ def test_state_carries_over_between_pieces(layer):
 def test_an_empty_batch_keeps_its_state(layer, rows, frames):
     batch = layer.batch([0] * rows, frames)
     outputs, state = layer.run("values", batch)
-    assert outputs.shape == (rows, frames, 40)
+    assert outputs.shape == (rows, frames, 144)
     assert_array_equal(state, batch[2][0].astype(np.float32))
 
 
