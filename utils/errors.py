@@ -2,7 +2,9 @@
 
 import difflib
 import importlib
+import importlib.metadata
 from collections.abc import Iterable
+from pathlib import Path
 from types import ModuleType
 
 
@@ -16,9 +18,14 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise UserError(
-            f"This needs the package '{error.name}'. Install it by running, in your copy of "
-            f'newbob: pip install ".[{extra}]"'
+            f"This needs the package '{error.name}'. Install it with: {install_line(extra)}"
         ) from error
+
+
+def install_line(extra: str) -> str:
+    """The command that adds `extra` to this newbob, installed or a bare checkout."""
+    installed = any(importlib.metadata.distributions(name="newbob"))
+    return f'pip install "{"newbob" if installed else Path(__file__).parents[1]}[{extra}]"'
 
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str:

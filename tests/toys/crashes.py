@@ -2,7 +2,7 @@
 
 TensorFlow is imported once, and each attempt is a forked process. The arguments are a JSON object,
 {run folder: [moment, ...]}, and the command's flags. A moment is ["step", n], or ["save", n] for
-the n-th thing done to the disk from the start of the checkpoint of epoch 2 on.
+the n-th change to the disk from the start of the checkpoint of epoch 1 on.
 """
 
 import json
@@ -32,8 +32,9 @@ def arm(folder, kind, count):
 
     def audit(event, arguments):
         nonlocal saving
-        if event in ("open", "os.rename", "os.remove") and folder in str(arguments[0]):
-            saving = saving or "epoch2_lr" in str(arguments[0])
+        changes = event in ("os.rename", "os.remove") or (event == "open" and arguments[1] == "w")
+        if changes and folder in str(arguments[0]):
+            saving = saving or "epoch1_lr" in str(arguments[0])
             if saving:
                 moment(f"{event} {arguments[0]}")
 

@@ -141,7 +141,9 @@ def _opening_line(state: State, folder: RunFolder, team: Team) -> str:
 def _run_loop(run: Run, folder: RunFolder) -> None:
     try:
         loop.train(run)
+        run.team.part()
     except Interrupted:
+        run.team.part()
         state = run.state
         log.info(
             "Stopped by a signal at epoch %d, step %d; all work is saved in %s. To continue, run "

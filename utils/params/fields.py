@@ -65,9 +65,13 @@ def setting(
     return dataclasses.field(default=default, metadata=metadata)
 
 
-@functools.cache
 def declarations(cls: type) -> dict[str, Declaration]:
     """Every setting of `cls`. A subclass that only changes a default inherits the rest."""
+    return _declarations(cls)  # mypy rejects a frozen dataclass as a cached function's argument
+
+
+@functools.cache
+def _declarations(cls: type) -> dict[str, Declaration]:
     declared = {
         field.name: field.metadata["newbob"]
         for base in reversed(cls.__mro__)

@@ -113,7 +113,7 @@ class RunFolder:
                 f"Cannot write to {self.path}: {error.strerror}. Choose another --run-dir."
             ) from error
         try:
-            # What a killed trainer left half-written. Inference may be writing its report.
+            # What a killed trainer left half-written; --infer may be writing a report just now.
             for place in (self.path, self.checkpoints.path):
                 for leftover in place.glob(f".*{PARTIAL}"):
                     if "report.html" not in leftover.name:

@@ -5,6 +5,7 @@ workers, and a failed sum has changed no weight.
 """
 
 import contextlib
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -40,6 +41,16 @@ def _in_background(work: Callable[..., Any], *arguments: Any) -> Future[Any]:
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+def _has_closed(address: str) -> bool:
+    """Whether the worker's machine says that nothing listens at its port."""
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=0.05).close()
+    except OSError as error:
+        return isinstance(error, ConnectionRefusedError)
+    return False
 
 
 def _sums_begun(rank: int) -> tf.Variable:
@@ -85,10 +96,14 @@ class Cluster(Team):
         feed = {vector: values, self._instance: key, self._counter.inputs[1]: self._begun}
         future = _in_background(self._session.run, [total, self._counter], feed)
         deadline = time.monotonic() + self._timeout
-        while not wait([future], min(self._timeout, ROLL_CALL_SECONDS)).done:
-            late = time.monotonic() > deadline
-            if late and not (patient and None not in self._roll_call()):
+        while not wait([future], 2).done:
+            # TensorFlow can wait for ever for a worker that died between two sums.
+            if any(map(_has_closed, self.addresses)):
                 break
+            if time.monotonic() > deadline:
+                if not patient or None in self._roll_call():
+                    break
+                deadline = time.monotonic() + self._timeout
         if future.done() and not future.exception():
             return future.result()[0]
         self._lost = self._name_the_lost(future.exception() if future.done() else None)
@@ -96,7 +111,7 @@ class Cluster(Team):
 
     def close(self) -> None:
         if self._lost:  # stay for the others' roll call, so that they name the right worker
-            time.sleep(ROLL_CALL_SECONDS / 2)
+            time.sleep(ROLL_CALL_SECONDS)
         else:
             time.sleep(0.2)  # a neighbour may still be fetching its part of the last sum
 

@@ -1,5 +1,6 @@
 """What the loop asks of its workers. A single process is a team of one."""
 
+import contextlib
 import json
 import os
 from collections.abc import Callable
@@ -47,6 +48,11 @@ class Team:
 
     def close(self) -> None:
         """Leave the team."""
+
+    def part(self) -> None:
+        """Wait until every worker has had its last sum, so that none is cut off by an exit."""
+        with contextlib.suppress(WorkerLost):
+            self.any(False)
 
     def any(self, *flags: bool) -> list[bool]:
         """For each flag, whether any worker has set it."""

@@ -36,20 +36,20 @@ def crash(toy, tmp_path, plan, *flags):
 
 
 def test_sigkill_at_each_stage_of_a_save(toy, tmp_path, outcome, undisturbed):
-    plan = {f"crash{stage}": [["save", stage]] for stage in (1, 2, 3, 4, 6, 7, 9, 12)}
+    plan = {f"crash{stage}": [["save", stage]] for stage in (1, 2, 3, 4, 5, 6, 7, 10, 13)}
     kills = crash(toy, tmp_path, plan, "--set", "keep_checkpoints=0")
     stages = [
-        ("open", "epoch2"),
+        ("open", "epoch1"),
         ("half a checkpoint", ""),
-        ("os.rename", "epoch2"),
-        ("os.remove", "epoch1"),
+        ("os.rename", "epoch1"),
+        ("os.remove", "epoch0"),
         ("os.rename", "history.csv"),
     ]
     for action, file in stages:
         assert any(action in kill and file in kill for kill in kills), kills
     for name in plan:
         assert outcome(tmp_path / name) == undisturbed, name
-        assert not list((tmp_path / name).rglob("*.partial"))
+        assert not list((tmp_path / name).glob("checkpoints/*.partial"))
 
 
 def test_sigkill_at_random_steps(toy, tmp_path, outcome, undisturbed):

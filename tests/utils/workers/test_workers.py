@@ -71,7 +71,9 @@ def assert_close(folder, expected):
     rows = RunFolder(folder).history()
     assert len(rows) == len(expected.history())
     for row, other in zip(rows, expected.history(), strict=True):
-        assert row | {"seconds": 0} == pytest.approx(other | {"seconds": 0}, rel=1e-4, abs=1e-5)
+        assert row["verdict"] == other["verdict"]
+        ignored = {"seconds": 0, "verdict": 0}
+        assert row | ignored == pytest.approx(other | ignored, rel=1e-4, abs=1e-5)
 
 
 def test_three_workers_compute_what_one_does(start, train, tmp_path):

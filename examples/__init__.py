@@ -1,0 +1,1 @@
+"""Params files that the manual shows."""
