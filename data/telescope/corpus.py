@@ -1,7 +1,6 @@
 """From the setting `data` to training, validation and test events."""
 
 import dataclasses
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -42,10 +41,7 @@ def load_corpus(params: TelescopeDataParams, cache: Path, parameters: bool) -> C
             f"{MAX_BATCH_BYTES >> 30} GB. Lower batch_size, or choose fewer telescopes."
         )
 
-    facts: dict[str, Any] = {
-        "format": dataclasses.asdict(training.format),
-        "split": split_checksum(sets),
-    }
+    facts: dict[str, Any] = {"format": dataclasses.asdict(training.format)}
     if parameters:
         facts["statistics"] = parameter_statistics(sample_parameters(training)[0])
     summary = [
@@ -90,11 +86,6 @@ def load_sets(params: TelescopeDataParams, cache: Path, parameters: bool) -> dic
         )
         for number, name in enumerate(SETS)
     }
-
-
-def split_checksum(sets: dict[str, EventSource]) -> list[int]:
-    """Changes when an event enters or leaves a set."""
-    return [zlib.crc32(source.ids.astype("<i8").tobytes()) for source in sets.values()]
 
 
 def sample_parameters(source: EventSource) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from newbob.data.telescope.corpus import load_sets, split_checksum
+from newbob.data.telescope.corpus import load_sets
 from newbob.data.telescope.events import InputFormat
 from newbob.data.telescope.source import SUFFIXES, EventSource, open_events
 from newbob.models.telescope import plots, scores
@@ -33,11 +33,6 @@ def _infer_held_out(job: InferenceJob) -> None:
     params, facts = job.predictor.params, job.predictor.facts
     parameters = bool(facts["format"]["columns"])
     sets = load_sets(params, job.cache, parameters)
-    if split_checksum(sets) != facts["split"]:
-        raise UserError(
-            f"The events in {params.data} have changed since training, so those held out cannot "
-            "be told apart any more. Restore the files, or name the ones to score after --infer."
-        )
     name = params.scored_set
     if name == "test" and not len(sets["test"]):
         log.info("There are no test events, so the validation events are scored.")

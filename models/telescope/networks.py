@@ -7,10 +7,11 @@ and to what the output layer reads.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import tensorflow as tf
 
-from newbob.models.layers import batch_norm, conv2d, dense, depthwise_conv2d, dropout
+from newbob.models.layers import batch_norm, conv2d, dense, dropout, separable_conv2d
 from newbob.models.telescope.settings import NetworkParams
 from newbob.utils.errors import UserError
 
@@ -78,11 +79,9 @@ def mobilenet_head(x: tf.Tensor, context: Context) -> tuple[tf.Tensor, tf.Tensor
 
 
 def _separable(x: tf.Tensor, filters: int, strides: int, name: str, context: Context) -> tf.Tensor:
-    with tf1.variable_scope(name):
-        x = depthwise_conv2d(x, 3, "depthwise", strides=strides)
-        x = _mobilenet_relu(x, "depthwise_norm", context)
-        x = conv2d(x, context.width(filters), 1, "pointwise", use_bias=False)
-        return _mobilenet_relu(x, "pointwise_norm", context)
+    between = partial(_mobilenet_relu, name="depthwise_norm", context=context)
+    x = separable_conv2d(x, context.width(filters), 3, name, strides=strides, between=between)
+    return _mobilenet_relu(x, f"{name}/pointwise_norm", context)
 
 
 def _mobilenet_relu(x: tf.Tensor, name: str, context: Context) -> tf.Tensor:

@@ -1,0 +1,25 @@
+"""A tiny telescope experiment for the conformance suite."""
+
+import numpy as np
+
+from newbob.models.telescope import TelescopeParams
+
+PARAMS = TelescopeParams(
+    block="mobilenet",
+    head="dense",
+    combination="pool",
+    width_multiplier=0.25,
+    dense_head_units=(16,),
+    compress_images=True,
+    demo_events=400,
+    demo_image_size=16,
+    batch_size=32,
+    learning_rate=5e-3,
+    max_epochs=4,
+)
+
+
+def pad(batch):
+    """Fill the images of the telescopes that did not trigger with NaN."""
+    triggered = batch["triggers"][:, :, None, None, None] > 0
+    return batch | {"images": np.where(triggered, batch["images"], np.float32("nan"))}
