@@ -3,7 +3,8 @@
     python main.py --params params/air_quality/demo.py
     python main.py --infer
 
-Each command takes about 20 seconds. Expect a skill of about 0.4 against persistence.
+Each command takes about 15 seconds. Expect a skill of 0.45 against persistence, level with OLS:
+the synthetic ozone is nearly linear in its causes.
 """
 
 from newbob.models.air_quality import AirQualityParams
