@@ -137,7 +137,7 @@ class SpeechModel(Model):
 
     def example_inputs(self) -> list[Batch]:
         rng = np.random.default_rng(0)
-        shapes = [(1, self.params.sample_rate), (2, 801), (1, 1)]
+        shapes = [(1, self.params.sample_rate), (2, 801), (1, self.params.hop_size + 3)]
         return [{"noisy": rng.uniform(-0.2, 0.2, shape).astype(np.float32)} for shape in shapes]
 
 

@@ -70,13 +70,19 @@ class SpeechParams(SpeechLossParams, SpeechDataParams, SpeechInferenceParams):
 
     # Log bias
     init_log_bias: float = setting(
-        0.0, "logmag is linear below this magnitude, for audio in ±32767.", minimum=0, maximum=1e7
+        0.0,
+        "logmag is linear below this magnitude, for audio in ±32767.",
+        minimum=0,
+        maximum=1e7,
+        defines_loss=True,
     )
-    log_bias_trainable: bool = setting(False, "Learn one log bias for all clips.")
+    log_bias_trainable: bool = setting(
+        False, "Learn one log bias for all clips.", defines_loss=True
+    )
 
     # DualNet
     train_type: Literal["BOTH", "MASKNET", "LOGBIASNET"] = setting(
-        "BOTH", "Which of DualNet's networks are trained, unless stages say so."
+        "BOTH", "Which of DualNet's networks are trained, unless stages say so.", defines_loss=True
     )
     log_bias_network: Literal["BLSTM", "BGRU"] = setting("BLSTM", "DualNet's log-bias network.")
     log_bias_rnn_layers: int = setting(2, "Layers of the log-bias network.", minimum=1, maximum=32)
@@ -87,7 +93,7 @@ class SpeechParams(SpeechLossParams, SpeechDataParams, SpeechInferenceParams):
         1024, "Width of the log-bias network's attention.", minimum=1, maximum=8192
     )
     log_bias_loss: Literal["RELATED_MSE", "SPEC_MSE_FLEXIBLE_POW_C"] = setting(
-        "RELATED_MSE", "The loss of the log-bias network, on mag."
+        "RELATED_MSE", "The loss of the log-bias network, on mag.", defines_loss=True
     )
     log_bias_learning_rate: float | None = setting(
         None, "The rate of the log-bias network; None for learning_rate.", above=0

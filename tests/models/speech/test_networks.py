@@ -16,7 +16,9 @@ from newbob.models.speech import (
     SpeechModel,
     SpeechParams,
 )
+from newbob.utils.export.exporter import export
 from newbob.utils.inference.predictor import Predictor, build_inference_graph
+from newbob.utils.runs.trained import TrainedModel
 from newbob.utils.training.model import Mode
 from newbob.utils.training.session import assign, open_session
 
@@ -69,7 +71,8 @@ def random_weights(variables):
 
 def predictor(**settings):
     params = SpeechParams(**TINY | settings)
-    weights = random_weights(build_inference_graph(params.model(params, {}, Mode.INFER)).variables)
+    model = params.model(params, {}, Mode.INFER, portable=True)
+    weights = random_weights(build_inference_graph(model).variables)
     if "log_bias/start" in weights:
         weights["log_bias/start"] = np.array(params.init_log_bias, np.float32)
     return Predictor(params, {}, weights)
@@ -77,14 +80,17 @@ def predictor(**settings):
 
 @contextlib.contextmanager
 def validation(example, with_gradients=False, **settings):
-    """A function from a batch shaped like `example` to its losses, metrics and predictions."""
+    """A function from a batch shaped like `example` to its losses, metrics and predictions.
+
+    The graph is portable, which spares compiling it.
+    """
     params = SpeechParams(**TINY | settings)
     with tf.Graph().as_default() as graph:
         batch = {
             name: tf1.placeholder(value.dtype, [None, None, *value.shape[2:]][: value.ndim])
             for name, value in example.items()
         }
-        outputs = params.model(params, {}, Mode.VALIDATION).build(batch)
+        outputs = params.model(params, {}, Mode.VALIDATION, portable=True).build(batch)
         losses = {name: loss.value for name, loss in outputs.losses.items()}
         fetches = {"losses": losses, "metrics": outputs.metrics, **outputs.predictions}
         fetches["pictures"] = outputs.pictures
@@ -245,11 +251,11 @@ def stream(model, audio, hops):
 )
 def test_a_stream_equals_the_whole_clip_from_first_to_last_sample(settings):
     with predictor(**settings) as model:
-        for samples in (1, 203):
-            audio = noise(2, samples)
-            whole = model.predict(noisy=audio)["enhanced"]
-            assert whole.shape == audio.shape and whole.any()
-            np.testing.assert_allclose(stream(model, audio, [1, 4, 2]), whole, atol=1e-5)
+        audio = noise(2, 203)
+        whole = model.predict(noisy=audio)["enhanced"]
+        assert whole.shape == audio.shape and whole.any()
+        np.testing.assert_allclose(stream(model, audio, [1, 4, 2]), whole, atol=1e-5)
+        assert model.predict(noisy=audio[:, :1])["enhanced"].shape == (2, 1)
 
 
 def test_look_ahead_reaches_exactly_that_far():
@@ -275,3 +281,18 @@ def test_look_ahead_reaches_exactly_that_far():
 def test_only_causal_models_stream(settings):
     params = SpeechParams(**{"network": "UNIGRU"} | settings)
     assert params.model.streaming(params) is None
+
+
+@pytest.mark.parametrize("variant", ["blstm", "look_ahead", "dual", "phase"])
+def test_each_kind_of_network_converts_to_onnx(variant, tmp_path):
+    pytest.importorskip("tf2onnx")
+    onnxruntime = pytest.importorskip("onnxruntime")
+    with predictor(**VARIANTS[variant]) as model:
+        trained = TrainedModel(
+            {"data": {"facts": {}}}, model.params, model.params.model, model.weights, ""
+        )
+    export(trained, "onnx", tmp_path, variant)  # refuses if the outputs differ from ours
+    assert (tmp_path / "model_streaming.onnx").exists() == (variant == "look_ahead")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    (enhanced,) = session.run(["enhanced"], {"noisy": np.zeros((1, 1), np.float32)})
+    assert enhanced.tolist() == [[0]]

@@ -1,0 +1,159 @@
+"""A dual-path network whose weights are shared across frequency, so it learns from little data.
+
+The ideas are from dual-path RNNs (Luo et al., 2020), band-split RNNs (Luo and Yu, 2023) and deep
+filtering (Mack and Habets, 2020). Shapes: B clips, T frames, F bins, K bands, C channels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import tensorflow as tf
+
+from newbob.models.layers import dense, dropout, recurrent
+from newbob.models.speech.base import SpeechModel
+from newbob.models.speech.estimate import Estimate
+from newbob.models.speech.features import network_input
+from newbob.models.speech.spectrum import Spectrum
+from newbob.utils.errors import UserError
+
+if TYPE_CHECKING:
+    from newbob.models.speech.settings import SpeechParams
+
+tf1 = tf.compat.v1
+
+#: The bands in the first quarter of the spectrum, in the second, and in the upper half.
+BANDS = (16, 4, 4)
+#: Where each bin of the first quarter finds its neighbours, as (frames, bins) away.
+NEIGHBOURS = ((-1, 0), (1, 0), (0, -1), (0, 1))
+
+
+class BandNet(SpeechModel):
+    """Recurrent layers run in turn across the bands of a frame and along the frames of a band.
+
+    Every bin gets a gain. Those in the first quarter, where voices have their harmonics, also get
+    a complex filter over themselves and their four neighbours, which mends the phase.
+    """
+
+    @classmethod
+    def check_params(cls, params: SpeechParams) -> None:
+        super().check_params(params)
+        if params.fft_size % 128 or params.hop_size * 2 != params.fft_size:
+            raise UserError("BandNet needs a multiple of 128 as fft_size, and half as hop_size.")
+        if params.network not in ("BGRU", "BLSTM"):
+            raise UserError(f"BandNet needs network='BGRU' or 'BLSTM', not {params.network!r}.")
+        unused = ("projection", "look_ahead", "time_convolution", "estimate_bias", "uses_log_bias")
+        if any(getattr(params, name) for name in unused):
+            raise UserError(f"BandNet has no {', '.join(unused[:-1])} or 'logmag'. Unset them.")
+
+    def estimate(
+        self, noisy: Spectrum, frames: tf.Tensor | None, seeds: tf.Tensor | None
+    ) -> Estimate:
+        params = self.params
+        quarter = params.fft_size // 8
+        taps = _taps(noisy, quarter)
+        levels = network_input(noisy.magnitude(), frames, params)
+        levels = tf.split(levels, levels.shape[-1] // params.bins, -1)
+        edges = (0, quarter, 2 * quarter, 4 * quarter)  # the Nyquist bin is left out
+        groups = [[each[:, :, edges[i] : edges[i + 1]] for each in levels] for i in range(3)]
+        groups[0] += _phase_differences(taps)
+
+        bands = [
+            dense(_to_bands(group, count), params.rnn_size, f"split{index}")
+            for index, (group, count) in enumerate(zip(groups, BANDS, strict=True))
+        ]
+        shape = [sum(BANDS), params.rnn_size]
+        identity = tf1.get_variable(
+            "bands", shape, initializer=tf1.random_normal_initializer(0, 0.1)
+        )
+        x = tf.concat(bands, 2) + identity
+        for block in range(params.rnn_layers):
+            x += self._path(x, None, seeds, f"block{block}/frequency")
+            along_time = self._path(
+                tf.transpose(x, [0, 2, 1, 3]), frames, seeds, f"block{block}/time"
+            )
+            x += tf.transpose(along_time, [0, 2, 1, 3])
+
+        hidden = tf.split(dense(x, 2 * params.rnn_size, "merge", activation=tf.nn.relu), BANDS, 2)
+        logits = [_to_bins(hidden[i], edges[i + 1] - edges[i], f"gain{i}")[0] for i in range(3)]
+        gain = tf.sigmoid(tf.concat([*logits, logits[-1][:, :, -1:]], -1))
+        return Estimate(_filtered(noisy, taps, hidden[0]).scaled(gain), mask=gain)
+
+    def _path(
+        self, x: tf.Tensor, lengths: tf.Tensor | None, seeds: tf.Tensor | None, name: str
+    ) -> tf.Tensor:
+        """One layer along axis 2 of [B, sequences, steps, C]; `lengths` [B] counts the steps."""
+        params, shape = self.params, tf.shape(x)
+        rows = tf.reshape(x, [-1, x.shape[2] or shape[2], params.rnn_size])
+        outputs = recurrent(
+            rows,
+            None if lengths is None else tf.repeat(lengths, shape[1]),
+            params.rnn_size,
+            f"{name}/recurrent",
+            cell="gru" if params.network == "BGRU" else "lstm",
+            bidirectional=True,
+            peepholes=params.peepholes and params.network == "BLSTM",
+            compiled=not self.portable,
+        ).outputs
+        y = tf.reshape(dense(outputs, params.rnn_size, f"{name}/output"), shape)
+        y.set_shape(x.shape)
+        return dropout(y, params.dropout, seeds, name)
+
+
+def _taps(noisy: Spectrum, bins: int) -> list[Spectrum]:
+    """The lowest `bins` bins, then their NEIGHBOURS, turned to be in phase for a steady tone."""
+    padded = [tf.pad(part[:, :, : bins + 1], [[0, 0], [1, 1], [1, 0]]) for part in noisy]
+    frames = tf.shape(noisy.real)[1]
+
+    def shifted(time: int, frequency: int) -> Spectrum:
+        rows, columns = (
+            slice(1 + time, 1 + time + frames),
+            slice(1 + frequency, 1 + frequency + bins),
+        )
+        return Spectrum(*(part[:, rows, columns] for part in padded))
+
+    # Half a frame later, bin f has turned by f half turns; neighbouring bins differ by one.
+    alternating = np.float32(-1) ** np.arange(bins, dtype=np.float32)
+    return [shifted(0, 0)] + [
+        shifted(time, frequency).scaled(alternating if time else -1.0)
+        for time, frequency in NEIGHBOURS
+    ]
+
+
+def _phase_differences(taps: Sequence[Spectrum]) -> list[tf.Tensor]:
+    """Cosine and sine from a bin to each neighbour, scaled down to start as the lesser input."""
+    # The floor fades out phases that are only rounding noise.
+    own, *others = (tap.scaled(0.5 * tf.math.rsqrt(tap.power() + 1e-6)) for tap in taps)
+    cosines = [own.real * each.real + own.imag * each.imag for each in others]
+    return cosines + [own.imag * each.real - own.real * each.imag for each in others]
+
+
+def _to_bands(features: Sequence[tf.Tensor], bands: int) -> tf.Tensor:
+    """Features [B, T, bins] to [B, T, bands, everything of that band]."""
+    shape = tf.shape(features[0])
+    split = [shape[0], shape[1], bands, features[0].shape[-1] // bands]
+    return tf.concat([tf.reshape(each, split) for each in features], -1)
+
+
+def _to_bins(hidden: tf.Tensor, bins: int, name: str, count: int = 1) -> list[tf.Tensor]:
+    """[B, T, bands, C] to `count` tensors [B, T, bins], which start near zero."""
+    small = tf1.random_normal_initializer(0, 0.01 / count)
+    values = dense(hidden, count * bins // hidden.shape[2], name, kernel_initializer=small)
+    shape = [tf.shape(hidden)[0], tf.shape(hidden)[1], bins]
+    return [tf.reshape(each, shape) for each in tf.split(values, count, -1)]
+
+
+def _filtered(noisy: Spectrum, taps: Sequence[Spectrum], hidden: tf.Tensor) -> Spectrum:
+    """`noisy` plus its taps times complex coefficients, which `hidden` predicts."""
+    bins = taps[0].real.shape[-1]
+    coefficients = _to_bins(hidden, bins, "taps", 2 * len(taps))
+    real = imag = 0.0
+    for tap, a, b in zip(taps, coefficients[::2], coefficients[1::2], strict=True):
+        real += a * tap.real - b * tap.imag
+        imag += a * tap.imag + b * tap.real
+    # Damped, so that the gain learns first.
+    real, imag = 0.3 * real, 0.3 * imag
+    rest = [[0, 0], [0, 0], [0, noisy.real.shape[-1] - bins]]
+    return Spectrum(noisy.real + tf.pad(real, rest), noisy.imag + tf.pad(imag, rest))
