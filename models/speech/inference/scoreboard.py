@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from newbob.models.speech.scores import RunningScores, variant
+from newbob.utils.errors import install_line
 from newbob.utils.formats.csv_file import write_csv
 from newbob.utils.inference.job import InferenceJob
 from newbob.utils.reporting.log import format_table, log
@@ -69,7 +70,8 @@ class Scoreboard:
         if self._lacks_pesq:
             log.warning(
                 "PESQ is not reported, because the package 'pesq' is not installed. It needs a C "
-                'compiler. Install it by running, in your copy of newbob: pip install ".[pesq]"'
+                "compiler. Install it with: %s",
+                install_line("pesq"),
             )
         for test_set, clips in self._sets.items():
             self._report_means(test_set, clips)

@@ -81,4 +81,4 @@ def test_a_missing_pesq_package_is_said(scored, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "pesq", None)
     scores = scored([(CLEAN, at(0), at(5))], scores=("pesq", "si_sdr"))
     assert scores["model"] == {"pesq": None, "si_sdr": pytest.approx(5), "clips": 1}
-    assert 'pip install ".[pesq]"' in caplog.text
+    assert "[pesq]" in caplog.text
