@@ -3,7 +3,7 @@
 The first three follow MLAir and IntelliO3-ts (Leufen, Kleinert and Schultz, 2021).
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +14,7 @@ from newbob.models.layers.feedforward import weights
 
 tf1 = tf.compat.v1
 
-Seeds = tf.Tensor | None
+Seeds: TypeAlias = tf.Tensor | None
 
 
 class _Stage(NamedTuple):

@@ -58,8 +58,8 @@ def read_table(
     pandas = require("pandas", extra)
     text = _read_text(path)
     header = _find_header(path, text, [n for n in (*texts, *numbers) if n not in optional])
-    places = {name: _place(path, header, name) for name in (*texts, *numbers)}
-    places = {name: place for name, place in places.items() if place is not None}
+    found = {name: _place(path, header, name) for name in (*texts, *numbers)}
+    places = {name: place for name, place in found.items() if place is not None}
     numbers = [name for name in dict.fromkeys(numbers) if name in places]
     texts = [name for name in places if name not in numbers]
     marks = MISSING_MARKS | {mark.strip() for mark in missing if isinstance(mark, str)}
