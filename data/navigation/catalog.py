@@ -3,6 +3,7 @@
 import fnmatch
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,13 @@ class Entry:
 
 def matches(name: str, pattern: str) -> bool:
     """Whether a name is `pattern`, or fits it as a shell pattern in any case."""
+    name, pattern = composed(name), composed(pattern)
     return name == pattern or fnmatch.fnmatchcase(name.lower(), pattern.lower())
+
+
+def composed(name: str) -> str:
+    """Accents as they are typed; macOS stores them in file names as separate characters."""
+    return unicodedata.normalize("NFC", name)
 
 
 def without_suffix(name: str) -> str:

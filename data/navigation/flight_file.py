@@ -12,6 +12,7 @@ from newbob.utils.formats.text_table import read_table
 
 _QUATERNION = ("q0", "q1", "q2", "q3")
 _JUMP_METRES = 1.0
+_JUMP_METRES_AT_EMPTY_LINE = 0.02  # such a line is a lost row only if the flight moved on
 
 
 def read_flight_file(path: Path, params: ReadingParams) -> Flight:
@@ -29,7 +30,7 @@ def read_flight_file(path: Path, params: ReadingParams) -> Flight:
     time = params.step_seconds * np.arange(len(table))
     state = table.reindex(columns=SIGNALS).to_numpy(np.float64)
     valid = np.isfinite(state).all(axis=1)
-    jumps = _find_jumps(state, params.step_seconds, path)
+    jumps = _find_jumps(state, table.index.to_numpy(), params.step_seconds, path)
     warning = f"jumps in position at line {', '.join(map(str, table.index[jumps][:10]))}"
     return Flight(
         time=time,
@@ -42,7 +43,9 @@ def read_flight_file(path: Path, params: ReadingParams) -> Flight:
     )
 
 
-def _find_jumps(state: np.ndarray, step_seconds: float, path: Path) -> np.ndarray:
+def _find_jumps(
+    state: np.ndarray, lines: np.ndarray, step_seconds: float, path: Path
+) -> np.ndarray:
     """[N]: rows that moved further than their velocity explains: a reset, or rows left out.
 
     The same comparison checks the step, which the file does not state.
@@ -61,4 +64,5 @@ def _find_jumps(state: np.ndarray, step_seconds: float, path: Path) -> np.ndarra
                 f"By its velocities and positions, the rows of {path} are {period:.2g} s apart, "
                 f"not {step_seconds} s. Set step_seconds, or use the log that it was made from."
             )
-    return np.concatenate([[False], surplus > max(_JUMP_METRES, 10 * np.nanmedian(surplus))])
+    least = np.where(np.diff(lines) > 1, _JUMP_METRES_AT_EMPTY_LINE, _JUMP_METRES)
+    return np.concatenate([[False], surplus > np.maximum(least, 10 * np.nanmedian(surplus))])

@@ -22,12 +22,16 @@ class ReadingParams(Params):
         "The network's inputs. vibration is the accelerometer's standard deviation within a step; "
         "earth_acceleration is its reading turned to north, east, down by attitude_columns.",
     )
-    step_seconds: float = setting(0.2, "The step of the clock.", minimum=0.01, maximum=10)
+    step_seconds: float = setting(
+        0.2, "The step of the clock.", minimum=0.01, maximum=10, defines_loss=True
+    )
     hold_seconds: float = setting(
         1.0, "How long the last magnetometer or barometer value stands in for a new one.", minimum=0
     )
     label_source: Literal["auto", "local_position", "states"] = setting(
-        "auto", "Where a PX4 log's labels come from; auto takes the one with most valid samples."
+        "auto",
+        "Where a PX4 log's labels come from; auto takes the one with most valid samples.",
+        defines_loss=True,
     )
 
     # Separate IMU and ground-truth tables
@@ -70,6 +74,7 @@ class ReadingParams(Params):
         {},
         "Flight pattern to seconds: what the IMU's clock reads when the ground truth's reads 0. "
         "The first match counts.",
+        defines_loss=True,
     )
 
     def check(self) -> None:
@@ -94,22 +99,38 @@ class ReadingParams(Params):
 class FlightParams(ReadingParams):
     """Which parts of which flights go into which set."""
 
-    window: int = setting(200, "Steps that the network sees at once.", minimum=1, maximum=10_000)
+    window: int = setting(
+        200, "Steps that the network sees at once.", minimum=1, maximum=10_000, defines_loss=True
+    )
     airborne_height: float | None = setting(
         1.0,
         "Keep a flight from the first to the last step that is this many metres above its origin; "
         "None keeps all of it.",
+        defines_loss=True,
     )
     trim_file: str | None = setting(
-        None, "A table of name,start,end in minutes that trims or deletes flights.", path=True
+        None,
+        "A table of name,start,end in minutes that trims or deletes flights.",
+        path=True,
+        defines_loss=True,
     )
-    test_flights: tuple[str, ...] = setting((), "Names or patterns of the test flights.")
+    test_flights: tuple[str, ...] = setting(
+        (), "Names or patterns of the test flights.", defines_loss=True
+    )
     validation_flights: tuple[str, ...] = setting(
-        (), "Names or patterns of the validation flights; empty draws them by train_fraction."
+        (),
+        "Names or patterns of the validation flights; empty draws them by train_fraction.",
+        defines_loss=True,
     )
     train_fraction: float = setting(
-        0.85, "The share of the non-test flights to train on.", above=0, maximum=1
+        0.85,
+        "The share of the non-test flights to train on.",
+        above=0,
+        maximum=1,
+        defines_loss=True,
     )
-    split_seed: int = setting(0, "Fixes the draw of the validation flights.", minimum=0)
+    split_seed: int = setting(
+        0, "Fixes the draw of the validation flights.", minimum=0, defines_loss=True
+    )
     demo_flights: int = setting(20, "Synthetic flights, if data is None.", minimum=2, maximum=1000)
     demo_seconds: float = setting(60.0, "The length of each of them.", minimum=10, maximum=3600)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from newbob.data.navigation.catalog import without_suffix
+from newbob.data.navigation.catalog import composed, without_suffix
 from newbob.data.navigation.flight import Flight
 from newbob.data.navigation.recording import INVALID
 from newbob.data.navigation.settings import FlightParams
@@ -35,8 +35,9 @@ def read_trims(path: Path, names: Collection[str], step_seconds: float) -> dict[
 
     trims = {}
     for line, written, start, end in table[["name", "start", "end"]].itertuples():
-        name = without_suffix(written.replace("\\", "/"))
-        meant = [name] if name in names else [n for n in names if n.endswith(f"/{name}")]
+        name = composed(without_suffix(written.replace("\\", "/")))
+        meant = [each for each in names if composed(each) == name]
+        meant = meant or [each for each in names if composed(each).endswith(f"/{name}")]
         if len(meant) != 1:
             raise UserError(
                 f"{path}, line {line}: {len(meant)} flights are called {written!r}. Give one "

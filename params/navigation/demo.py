@@ -1,10 +1,10 @@
-"""A small LSTM on 20 synthetic PX4 logs. Its model accepts any real .ulg, but has not learned
-how a real vehicle flies.
+"""A small LSTM on 20 synthetic PX4 logs. It accepts real logs, but knows no real vehicle.
 
     python main.py --params params/navigation/demo.py
     python main.py --infer
 
-TODO
+Trains in about half a minute on one core. Expect a median validation MPE of about 7 m, against
+87 m for constant velocity.
 """
 
 from newbob.models.navigation import NavigationParams

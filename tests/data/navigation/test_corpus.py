@@ -81,6 +81,13 @@ def test_trims_count_minutes_and_can_delete(load, folder):
     assert rows == {"a": [3, 29], "sub/c": [1000, 1020]}
 
 
+def test_accents_match_however_the_file_system_stores_them(load, folder):
+    (folder / "a.csv").rename(folder / "e\u0301.csv")
+    (folder / "trims.csv").write_text("name,start,end\n\u00e9,0.01,\n", encoding="utf-8")
+    corpus = load(trim_file=folder / "trims.csv", validation_flights=("\u00e9",))
+    assert len(corpus.validation) == 27 - 1 - 4
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [("x,1,2", "0 flights are called 'x'"), ("a,2,1", "start < end"), ("a,1,\na,2,", "twice")],

@@ -145,3 +145,14 @@ def test_a_flight_file_at_another_rate_is_refused(tmp_path, write_table, flight_
     with pytest.raises(UserError, match="1 s apart, not 0.2 s"):
         read(path)
     assert len(read(path, step_seconds=1)) == 20
+
+
+def test_an_empty_row_is_a_gap_but_a_stray_empty_line_is_not(
+    tmp_path, write_table, flight_columns, read
+):
+    path = write_table(tmp_path / "f.csv", flight_columns())
+    lines = path.read_text().splitlines()
+    lines[5] += "\n"
+    lines[11] = "nan," * 20 + "nan"
+    path.write_text("\n".join(lines))
+    assert np.flatnonzero(np.isnan(read(path).increments()[:, 0])).tolist() == [0, 10]
