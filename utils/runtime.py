@@ -1,6 +1,7 @@
 """Process-wide settings that must be made before TensorFlow loads."""
 
 import ctypes
+import logging
 import os
 import platform
 
@@ -18,6 +19,8 @@ def configure_tensorflow() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # Otherwise the first compiled function creates a pool for all cores, and `threads` is ignored.
     os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
+    # TensorFlow calls its own graph-mode functions deprecated, which users cannot mend.
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)
     _keep_freed_memory()
 
 

@@ -57,4 +57,17 @@ def network_input(
     if params.input_mean == "keep":
         return features
     centred = features - time_mean(features, frames)
+    if frames is None:  # inference, where a recording can be far longer than a training clip
+        centred -= _sliding_mean(
+            centred, -(-(params.clip_samples + params.fft_size) // params.hop_size)
+        )
     return centred if params.input_mean == "remove" else tf.concat([features, centred], -1)
+
+
+def _sliding_mean(x: tf.Tensor, reach: int) -> tf.Tensor:
+    """For each frame of [B, T, F], the mean over the frames at most `reach` away."""
+    steps = tf.range(tf.shape(x)[1])
+    first, end = tf.maximum(steps - reach, 0), tf.minimum(steps + reach + 1, tf.size(steps))
+    sums = tf.pad(tf.cumsum(x, 1), [[0, 0], [1, 0], [0, 0]])
+    totals = tf.gather(sums, end, axis=1) - tf.gather(sums, first, axis=1)
+    return totals / tf.cast(end - first, x.dtype)[:, None]
