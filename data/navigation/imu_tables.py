@@ -47,7 +47,7 @@ def read_imu_tables(
 
 
 def _read_sensors(path: Path, params: ReadingParams) -> dict[str, Stream]:
-    layout = {
+    layout: dict[str, tuple[Sequence[str], str]] = {
         "gyroscope": (params.gyroscope_columns, params.gyroscope_unit),
         "accelerometer": (params.accelerometer_columns, params.accelerometer_unit),
         "magnetometer": (params.magnetometer_columns, params.magnetometer_unit),

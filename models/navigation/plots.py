@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +14,7 @@ from newbob.models.navigation.tracks import ScoredFlight, integrate
 from newbob.utils.files import atomic_path
 
 _UNITS = ("m/s",) * 3 + ("m",) * 3
-_STYLES = {
+_STYLES: dict[str, dict[str, Any]] = {
     "reference": {"color": "black", "linestyle": "-", "linewidth": 1},
     "model": {"color": "tab:red", "linestyle": ":", "linewidth": 1.8},
     "constant_velocity": {"color": "tab:blue", "linestyle": "--", "linewidth": 1},

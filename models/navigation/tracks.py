@@ -1,13 +1,19 @@
 """Summing increments into tracks, and how far two tracks drift apart."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from newbob.data.navigation.flight import POSITION, VELOCITY
 
-STATISTICS = {"mean": np.mean, "median": np.median, "max": np.max, "min": np.min}
+STATISTICS: dict[str, Callable[[list[float]], Any]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "max": np.max,
+    "min": np.min,
+}
 #: How many flights count as the best, and how many as the worst.
 EXTREME_FLIGHTS = 30
 
