@@ -18,4 +18,6 @@ CASES = {
     "blstm_2x512": _RECURRENT,
     "bgru_2x256": _RECURRENT,
     "lstm_4x200": _RECURRENT,
+    "urban_change": {"newbob": "urban_change.newbob", "keras": "urban_change_keras.keras_layers"},
+    "telescope": {"newbob": "telescope.newbob", "keras": "telescope_keras.keras_layers"},
 }

@@ -48,7 +48,7 @@ def prepare(params: UrbanChangeDataParams, cache: Path) -> Prepared:
 def load_corpus(params: UrbanChangeDataParams, cache: Path) -> Corpus:
     """The training and validation windows."""
     sites, files, fingerprint = prepare(params, cache)
-    train = WindowSource(files["train"], params, cache, params.augment)
+    train = WindowSource(files["train"], params, cache, training=True)
     validation = WindowSource(files["val"], params, cache) if files["val"] else None
     if validation is None:
         log.warning("No tile is in the validation set, so every epoch will be accepted.")

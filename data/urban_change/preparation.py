@@ -1,6 +1,7 @@
 """From scenes to stack files to training files. Each stage is made once, in the cache."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -104,11 +105,14 @@ def _write_masked(site: Site, series: Series, params: UrbanChangeDataParams, fol
     masks = Masks(site.folder, site.paths, series.grid)
     map_periods(site.name, series.times, params)  # refuses too few or too many frames
     size = series.tile_size
+
+    @lru_cache(1)  # opening the masks for each tile would take most of the time
+    def strip(row: int) -> np.ndarray:
+        return masks.read(np.s_[row * size : (row + 1) * size, 0 : series.grid.width])
+
     for row, column, frames in progress(series.tiles(), "Labelling", unit="tile"):
-        label = masks.read(
-            np.s_[row * size : (row + 1) * size, column * size : (column + 1) * size]
-        )
-        if (label[1:-1, 1:-1] >= 0).any():
+        label = strip(row)[:, column * size : (column + 1) * size]
+        if (label >= 0).any():
             name = str(block_set(row, column, params.block_tiles))
             path = folder / name / tile_name(site.name, row, column)
             records.write_examples(path, [{"Feature": frames, "Label": label}])

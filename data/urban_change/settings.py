@@ -14,7 +14,9 @@ class UrbanChangeDataParams(Params):
     sites: tuple[str, ...] = setting((), "The sites to train on; empty for all but test_sites.")
     test_sites: tuple[str, ...] = setting((), "Sites that are only tested on.")
     branches: Literal["both", "sar", "optical"] = setting("both", "The sensors that are used.")
-    data_seed: int = setting(0, "Fixes the windows that are kept, and demo data.", minimum=0)
+    data_seed: int = setting(
+        0, "Fixes the windows that are kept, and demo data.", minimum=0, defines_loss=True
+    )
 
     # Scenes
     sar_units: Literal["linear", "db"] = setting("linear", "What SAR scenes hold, once scaled.")
@@ -30,40 +32,68 @@ class UrbanChangeDataParams(Params):
     step_days: float | None = setting(
         2.0, "One frame for each step with an observation; None for each observation.", above=0
     )
-    tile_size: int = setting(32, "Pixels along a tile cut from scenes.", minimum=4, maximum=512)
+    tile_size: int = setting(
+        32, "Pixels along a tile cut from scenes.", minimum=4, maximum=512, defines_loss=True
+    )
 
     # Windows
-    period_days: float = setting(182.0, "The length of a window.", above=0)
+    period_days: float = setting(182.0, "The length of a window.", above=0, defines_loss=True)
     min_frames: int = setting(35, "A period with fewer frames is not used.", minimum=1)
     max_frames: int = setting(92, "A longer window is refused.", minimum=1, maximum=2000)
-    window_share: float = setting(0.1, "The share of a tile's windows kept.", above=0, maximum=1)
-    validation_stride: int = setting(4, "Validation takes every Nth kept window.", minimum=1)
+    window_share: float = setting(
+        0.1, "The share of a tile's windows kept.", above=0, maximum=1, defines_loss=True
+    )
+    validation_stride: int = setting(
+        4, "Validation takes every Nth kept window.", minimum=1, defines_loss=True
+    )
 
     # Labels
     labels: Literal["computed", "masks"] = setting(
-        "computed", "Compute labels from the imagery, or read the masks change and unchanged."
+        "computed",
+        "Compute labels from the imagery, or read the masks change and unchanged.",
+        defines_loss=True,
     )
     block_tiles: int = setting(
-        3, "masks: tiles along a block, the unit of the spatial split.", minimum=1
+        3,
+        "masks: tiles along a block, the unit of the spatial split.",
+        minimum=1,
+        defines_loss=True,
     )
-    looks: float = setting(4.0, "The equivalent number of looks of SAR pixels.", minimum=1)
-    significance: float = setting(0.001, "The omnibus test's level.", above=0, below=1)
+    looks: float = setting(
+        4.0, "The equivalent number of looks of SAR pixels.", minimum=1, defines_loss=True
+    )
+    significance: float = setting(
+        0.001, "The omnibus test's level.", above=0, below=1, defines_loss=True
+    )
     acquisitions_only: bool = setting(
-        False, "Leave SAR values that were carried forward out of the omnibus test."
+        False,
+        "Leave SAR values that were carried forward out of the omnibus test.",
+        defines_loss=True,
     )
-    label_gain: float = setting(10.0, "Multiplies computed labels before clipping.", above=0)
-    built_up_offset: float = setting(0.25, "Added to the built-up index before clipping.")
+    label_gain: float = setting(
+        10.0, "Multiplies computed labels before clipping.", above=0, defines_loss=True
+    )
+    built_up_offset: float = setting(
+        0.25, "Added to the built-up index before clipping.", defines_loss=True
+    )
     site_offsets: dict[str, float] = setting(
-        {"Limassol": 0.5}, "Replaces built_up_offset for these sites."
+        {"Limassol": 0.5}, "Replaces built_up_offset for these sites.", defines_loss=True
     )
     index_bands: tuple[int, int, int, int] | None = setting(
         None,
         "Blue, green, SWIR1 and SWIR2 among the optical bands, from 0; None for those of "
         "Landsat TM (6 or 7 bands) or Sentinel-2 (13).",
         minimum=0,
+        defines_loss=True,
     )
 
     augment: bool = setting(False, "Turn and mirror training tiles at random.")
+    reverse_time: bool = setting(False, "Show half of the training windows backwards.")
+    brightness_noise: float = setting(
+        0.0,
+        "Training noise that a pixel's bands share in each frame, in their standard deviations.",
+        minimum=0,
+    )
     standardize: bool = setting(False, "Standardise each band by its training statistics.")
     demo_tiles: int = setting(8, "Tiles along a synthetic site.", minimum=2, maximum=32)
 

@@ -28,7 +28,7 @@ class WindowSource(Source):
         files: Sequence[Path],
         params: UrbanChangeDataParams,
         cache: Path,
-        augment: bool = False,
+        training: bool = False,
     ) -> None:
         notes = sorted({note for file in files for note in file.parent.parent.glob("*_bands.json")})
         contents = [fingerprint_files(paths, cache) for paths in (files, notes)]
@@ -42,7 +42,7 @@ class WindowSource(Source):
         #: Each band's mean and standard deviation.
         self.statistics: Mapping[str, list[float]] = index["statistics"]
         check_length(str(files[0].parent), self.lengths.max(), params)
-        self._path, self._augment = folder / "windows.f32", augment
+        self._path, self._params, self._training = folder / "windows.f32", params, training
         values = (1 + self.lengths.astype(np.int64) * self.bands.total) * self.size**2
         self._edges = np.concatenate([[0], np.cumsum(values)])
 
@@ -61,11 +61,24 @@ class WindowSource(Source):
                 raise UserError(f"{self._path} is cut short. Delete its folder; it is made again.")
             label = values[: size**2].reshape(1, size, size)
             window = values[size**2 :].reshape(-1, *shape[2:])
-            if self._augment:
-                symmetry = int(np.random.default_rng(seed).integers(8))
-                label, window = turn(label, symmetry), turn(window, symmetry)
+            if self._training:
+                window, label = self._vary(window, label, np.random.default_rng(seed))
             frames[row, : len(window)], labels[row] = window, label[0]
         return {"frames": frames, "lengths": lengths, "label": labels}
+
+    def _vary(
+        self, window: np.ndarray, label: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        params = self._params
+        if params.augment:
+            symmetry = int(rng.integers(8))
+            window, label = turn(window, symmetry), turn(label, symmetry)
+        if params.reverse_time and rng.random() < 0.5:
+            window = window[::-1]
+        if params.brightness_noise:
+            noise = rng.normal(0, params.brightness_noise, (*window.shape[:3], 1))
+            window = window + noise * self.statistics["deviation"]
+        return window, label
 
 
 def turn(images: np.ndarray, symmetry: int) -> np.ndarray:

@@ -144,3 +144,18 @@ def test_masks_are_split_by_whole_blocks(raster, tmp_path):
     assert columns == {"train": [0, 1, 4, 5, 8, 9], "val": [2, 3], "test": [6, 7]}
     batch = everything(load_corpus(params, tmp_path / "cache").train)
     np.testing.assert_array_equal(batch["label"], 1 - batch["frames"][:, 0, ..., 0] % 3)
+
+
+def test_only_training_windows_are_reversed_and_given_noise(tmp_path):
+    for name in ("train", "val"):
+        (window,) = write_with_tensorflow(tmp_path / f"d/{name}/x_0_0.tfrecords", [2])
+    params = UrbanChangeDataParams(data=tmp_path / "d", reverse_time=True, brightness_noise=0.1)
+    corpus = load_corpus(params, tmp_path / "cache")
+    np.testing.assert_array_equal(everything(corpus.validation)["frames"][0], window)
+    directions = set()
+    for frames in corpus.train.read(np.zeros(8, int), np.arange(8))["frames"]:
+        direction = min((1, -1), key=lambda step: np.abs(frames - window[::step]).sum())
+        noise = (frames - window[::direction]) / corpus.facts["deviation"]
+        assert noise.std() == pytest.approx(0.1, rel=0.1) and noise.std(-1).max() < 1e-5
+        directions.add(direction)
+    assert directions == {1, -1}

@@ -75,7 +75,13 @@ def test_a_pair_with_masks_is_scored_on_labelled_test_pixels(root, cli, tmp_path
             file.write(image)
     Image.fromarray(changed & labelled).save("pair/change.bmp")
     Image.fromarray(~changed & labelled).save("pair/unchanged.bmp")
-    small = {"tile_size": 8, "block_tiles": 1, "batch_size": 2, "max_epochs": 4}
+    small = {
+        "tile_size": 8,
+        "block_tiles": 1,
+        "batch_size": 2,
+        "max_epochs": 6,
+        "average_decay": None,
+    }
     params = root / "params/urban_change/landsat_pair.py"
     cli("--params", params, "--run-dir", "run", data="pair", learning_rate=0.02, **small)
     result = cli("--infer", "--run-dir", "run")
