@@ -16,7 +16,7 @@ from newbob.data.telescope.settings import TelescopeDataParams
 from newbob.utils.files import build_once
 from newbob.utils.formats.hdf5 import create_hdf5
 
-_VERSION = 1
+_VERSION = 2
 _POSITIONS = 90.0 * np.array([[0, 0], [1, 1], [1, -1], [-1, 1], [-1, -1], [0, 2]])  # metres
 _IDS = np.arange(1, len(_POSITIONS) + 1, dtype=np.uint8)
 _TYPES = np.full(len(_IDS), "SCT", "S8")
@@ -61,7 +61,7 @@ def _draw_images(
         proton = showers.codes[event] == 101
         core = complex(*(showers.cores[event] - _POSITIONS[telescope]))
         axes = camera * np.exp(-1j * np.angle(core)) - abs(core) / 350  # real: along the shower
-        width = rng.lognormal(np.log(0.085 if proton else 0.06), 0.2)
+        width = rng.lognormal(np.log(0.12 if proton else 0.05), 0.25)
         light = np.exp(-0.5 * ((axes.real / 0.2) ** 2 + (axes.imag / width) ** 2))
         if proton:
             blob = axes - complex(*rng.normal(0, 0.2, 2))

@@ -17,21 +17,36 @@ class TelescopeDataParams(Params):
 
     telescopes: tuple[int, ...] = setting((), "The ids of the telescopes used; empty for all.")
     min_triggers: int = setting(
-        0, "Events with fewer triggered telescopes are neither trained on nor scored.", minimum=0
+        0,
+        "Events with fewer triggered telescopes are neither trained on nor scored.",
+        minimum=0,
+        defines_loss=True,
     )
 
     # Labels
     label_column: str | None = setting(
-        None, "The column of particle codes; None for the usual one of the file's layout."
+        None,
+        "The column of particle codes; None for the usual one of the file's layout.",
+        defines_loss=True,
     )
-    gamma_codes: tuple[int, ...] = setting((0,), "Particle codes of class 1.")
-    background_codes: tuple[int, ...] = setting((101,), "Particle codes of class 0.")
-    ignored_codes: tuple[int, ...] = setting((), "Particle codes whose events are left out.")
+    gamma_codes: tuple[int, ...] = setting((0,), "Particle codes of class 1.", defines_loss=True)
+    background_codes: tuple[int, ...] = setting(
+        (101,), "Particle codes of class 0.", defines_loss=True
+    )
+    ignored_codes: tuple[int, ...] = setting(
+        (), "Particle codes whose events are left out.", defines_loss=True
+    )
 
     # Sets
-    validation_fraction: float = setting(0.1, "DL1: share of events that validate.", minimum=0)
-    test_fraction: float = setting(0.1, "DL1: share of events that test.", minimum=0)
-    split_seed: int = setting(0, "DL1: fixes which events go into which set.", minimum=0)
+    validation_fraction: float = setting(
+        0.1, "DL1: share of events that validate.", minimum=0, defines_loss=True
+    )
+    test_fraction: float = setting(
+        0.1, "DL1: share of events that test.", minimum=0, defines_loss=True
+    )
+    split_seed: int = setting(
+        0, "DL1: fixes which events go into which set.", minimum=0, defines_loss=True
+    )
     skip_validation: bool = setting(False, "Train without validating.")
 
     # Inputs

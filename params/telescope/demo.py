@@ -1,20 +1,23 @@
-"""A narrow MobileNet on synthetic showers: 6 telescopes, 32x32 pixels, in the 2017 file layout.
+"""A narrow ResNet on synthetic showers: 6 telescopes, 32x32 pixels, in the 2017 file layout.
 
     python main.py --params params/telescope/demo.py
     python main.py --infer
 
-That takes about 45 seconds on two cores, and reaches a test AUC of about 0.95.
+That takes about 30 seconds on two cores, and reaches a test AUC of about 0.99.
 """
 
 from newbob.models.telescope import TelescopeParams, VariableInputModel
 
 PARAMS = TelescopeParams(
     model=VariableInputModel,
-    block="mobilenet",
-    width_multiplier=0.5,
+    block="resnet",
+    combination="pool",
+    head="dense",
+    width_multiplier=0.125,
+    statistics_per_telescope=False,
     compress_images=True,
     batch_size=32,
-    learning_rate=2e-3,
+    learning_rate=1e-3,
     max_epochs=5,
     picture_epochs=2,
 )

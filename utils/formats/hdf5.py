@@ -108,7 +108,7 @@ class Hdf5File:
         """An array or table: all of it, or the rows from `start` to before `stop`."""
         with _reading(self.path):
             leaf = self._leaf(node)
-            return np.asarray(leaf[start:stop] if leaf.shape else leaf.read(), leaf.dtype)
+            return np.asarray(leaf[start:stop] if leaf.shape else leaf.read(), leaf.dtype.base)
 
     def read_rows(self, node: str, rows: np.ndarray) -> np.ndarray:
         """The given rows, in any order and with repeats, fetched in one request."""
@@ -126,7 +126,7 @@ class Hdf5File:
                 values = leaf.read_coordinates(distinct)
             else:
                 values = leaf[(distinct.tolist(), *[slice(None)] * (leaf.ndim - 1))]
-            return np.asarray(values, leaf.dtype)[order]
+            return np.asarray(values, leaf.dtype.base)[order]
 
     def close(self) -> None:
         """Release the file. That also happens when this object is dropped."""

@@ -5,16 +5,16 @@ import numpy as np
 from newbob.models.telescope import TelescopeParams
 
 PARAMS = TelescopeParams(
-    block="mobilenet",
+    block="resnet",
     head="dense",
     combination="pool",
-    width_multiplier=0.25,
+    width_multiplier=0.0625,
     dense_head_units=(16,),
     compress_images=True,
     demo_events=400,
     demo_image_size=16,
     batch_size=32,
-    learning_rate=5e-3,
+    learning_rate=3e-3,
     max_epochs=4,
 )
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from newbob.models.layers import batch_norm
 from newbob.models.telescope import MVCNN, MultiInputModel, TelescopeParams
 from newbob.utils.errors import UserError
 from newbob.utils.training.model import Mode
@@ -118,6 +119,28 @@ def test_statistics_are_taken_for_each_telescope():
         mean, variance = raw[own].mean((0, 1, 2)), raw[own].var((0, 1, 2))
         expected = (raw[own] - mean) / np.sqrt(variance + 1e-3)
         np.testing.assert_allclose(normalised[own], expected, atol=1e-4)
+    assert np.isfinite(built.run(built.loss, triggers=0 * TRIGGERS)).all()
+
+
+def test_the_gradient_through_those_statistics_matches_finite_differences():
+    rng, groups = np.random.default_rng(0), np.int32([0, 2, 0, 2, 2])
+    x, weights, direction = rng.normal(size=(3, 5, 2, 4, 3))
+
+    def loss(x):
+        total = 0.0
+        for own in (groups == 0, groups == 2):
+            centred = x[own] - x[own].mean((0, 1, 2))
+            total += np.sum(weights[own] * centred / np.sqrt(centred.var((0, 1, 2)) + 1e-3))
+        return total
+
+    with tf.Graph().as_default() as graph, open_session(graph, 1) as session:
+        fed = tf.constant(x, tf.float32)
+        y = batch_norm(fed, "norm", training=True, groups=groups, group_count=3)
+        gradient = tf1.gradients(y, fed, tf.constant(weights, tf.float32))[0]
+        session.run(tf1.global_variables_initializer())
+        slope = np.sum(session.run(gradient) * direction)
+    expected = (loss(x + 1e-5 * direction) - loss(x - 1e-5 * direction)) / 2e-5
+    assert slope == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["concatenate", "pool", "mvcnn", "multi_input"])
