@@ -1,5 +1,7 @@
 """Layer normalisation (Ba et al., 2016) and batch normalisation (Ioffe and Szegedy, 2015)."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from newbob.models.layers.feedforward import weights
@@ -85,16 +87,40 @@ def _by_group(
     x: tf.Tensor, gain: tf.Tensor, offset: tf.Tensor, epsilon: float, members: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """The same for groups; `members` [rows, groups] is 1 where a row belongs to a group."""
-    shape = tf.shape(x)
-    x = tf.reshape(x, [shape[0], tf.reduce_prod(shape[1:-1]), x.shape[-1]])
+    rows, channels = tf.shape(x)[0], x.shape[-1]
+    # Broadcasting over few channels is slow, so an image's lines stay whole: [rows, H, W·C].
+    width = (x.shape[2] or 1) if x.shape.rank == 4 else 1
+    lines = tf.reduce_prod(tf.shape(x)[1:-1]) // width
     shares = members / tf.maximum(tf.reduce_sum(members, 0), 1)
 
-    def group_mean(values: tf.Tensor) -> tf.Tensor:  # [rows, 1, C]: that of each row's group
-        return (members @ tf.matmul(shares, tf.reduce_mean(values, 1), transpose_a=True))[:, None]
+    def row_sum(values: tf.Tensor) -> tf.Tensor:  # [rows, C]
+        return tf.reduce_sum(tf.reshape(tf.reduce_sum(values, 1), [rows, width, channels]), 1)
 
-    mean = group_mean(x)
-    centred = x - mean
-    variance = group_mean(tf.square(centred))
-    y = centred * (gain * tf.math.rsqrt(variance + epsilon)) + offset
-    rows = tf.reduce_sum(members)
-    return y, tf.reduce_sum(mean, [0, 1]) / rows, tf.reduce_sum(variance, [0, 1]) / rows
+    def group_mean(sums: tf.Tensor) -> tf.Tensor:  # [rows, C]: that of each row's group
+        pixels = tf.cast(lines * width, tf.float32)
+        return members @ tf.matmul(shares, sums, transpose_a=True) / pixels
+
+    def spread(values: tf.Tensor) -> tf.Tensor:
+        return tf.tile(values, [1, width])[:, None]
+
+    @tf.custom_gradient  # the automatic one makes twice as many passes over x
+    def normalise(x: tf.Tensor, gain: tf.Tensor, offset: tf.Tensor) -> tuple[Any, Any]:
+        mean = group_mean(row_sum(x))
+        centred = x - spread(mean)
+        variance = group_mean(row_sum(tf.square(centred)))
+        inverse = tf.math.rsqrt(variance + epsilon)
+        factor = spread(gain * inverse)
+
+        def gradient(d_y: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            d_offset, d_gain = row_sum(d_y), row_sum(d_y * centred) * inverse
+            d_x = (
+                d_y - spread(group_mean(d_offset)) - centred * spread(group_mean(d_gain) * inverse)
+            )
+            return d_x * factor, tf.reduce_sum(d_gain, 0), tf.reduce_sum(d_offset, 0)
+
+        return (centred * factor + tf.tile(offset, [width]), mean, variance), gradient
+
+    x = tf.reshape(x, [rows, lines, width * channels])
+    y, mean, variance = normalise(x, tf.convert_to_tensor(gain), tf.convert_to_tensor(offset))
+    count = tf.reduce_sum(members)
+    return y, tf.reduce_sum(mean, 0) / count, tf.reduce_sum(variance, 0) / count
