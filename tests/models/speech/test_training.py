@@ -1,5 +1,5 @@
 import newbob
-from newbob.utils.runs.checkpoint import Checkpoint, model_weights
+from newbob.utils.runs.checkpoint import Checkpoint
 from newbob.utils.runs.folder import RunFolder
 
 TINY = {
@@ -38,9 +38,7 @@ def test_each_stage_trains_one_network_and_the_other_keeps_its_bytes(cli, root, 
     assert [row["learning_rate"] for row in history] == [0.01, 0.5]
     assert history[0]["val_log_bias"] != history[1]["val_log_bias"]
 
-    start, middle = (
-        model_weights(Checkpoint.read(folder.checkpoints.find(epoch)).weights) for epoch in "01"
-    )
+    start, middle = (Checkpoint.read(folder.checkpoints.find(epoch)).best_model() for epoch in "01")
     with newbob.load(folder.path) as predictor:
         end = predictor.weights
 
