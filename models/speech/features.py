@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import tensorflow as tf
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 REFERENCE_MAGNITUDE = 5e5
 LOGNORM_OF_SILENCE = -2.0
 
-LogBias = tf.Tensor | float
+LogBias: TypeAlias = tf.Tensor | float
 
 
 def floored(log_bias: LogBias) -> tf.Tensor:
