@@ -67,6 +67,7 @@ class ArrayClassifier(Model):
             if self.format.columns:
                 feed["parameters"] *= np.float32(self.facts["statistics"]["unit"])
                 feed["parameters"][1:, :, 0] = np.nan
+                feed["parameters"][3:, :, -1] = np.inf
         return feeds
 
     @abstractmethod
@@ -141,11 +142,11 @@ class ArrayClassifier(Model):
     def _standardise(self, x: tf.Tensor, telescopes: tf.Tensor) -> tf.Tensor:
         """Scaled parameters, 0 where missing; then the share missing and the telescope's type."""
         statistics = self.facts["statistics"]
-        known = tf.abs(x) < np.finfo(np.float32).max  # false for NaN too
-        compressed = tf.asinh(tf.where(known, x, 0.0) / statistics["unit"])
+        absent = tf.math.is_nan(x)  # with any other condition, tf2onnx's where() lets NaN through
+        compressed = tf.asinh(tf.where(absent, 0.0, x) / statistics["unit"])
         scaled = (compressed - statistics["mean"]) / statistics["deviation"]
-        scaled = tf.where(known, tf.clip_by_value(scaled, -_MAX_DEVIATIONS, _MAX_DEVIATIONS), 0.0)
-        missing = 1 - tf.reduce_mean(tf.cast(known, tf.float32), 1, keepdims=True)
+        scaled = tf.where(absent, 0.0, tf.clip_by_value(scaled, -_MAX_DEVIATIONS, _MAX_DEVIATIONS))
+        missing = tf.reduce_mean(tf.cast(absent, tf.float32), 1, keepdims=True)
         types = np.equal.outer(self.format.types, sorted(set(self.format.types)))
         return tf.concat([scaled, missing, tf.gather(types.astype(np.float32), telescopes)], 1)
 

@@ -26,9 +26,8 @@ def roc_figure(systems: Mapping[str, Classified], title: str) -> Figure:
     curves.legend(loc="lower right")
     model = systems["model"]
     for label, name in enumerate(["background", "gamma rays"]):
-        histogram.hist(
-            model.probabilities[model.labels == label], 20, (0, 1), alpha=0.6, label=name
-        )
+        probabilities = model.probabilities[model.labels == label]
+        histogram.hist(probabilities, bins=20, range=(0, 1), alpha=0.6, label=name)
     histogram.set(xlabel="the model's gamma probability", ylabel="events")
     histogram.legend()
     return figure

@@ -95,3 +95,5 @@ def test_parameters_train_without_validation_beside_the_trees(cli, root, tmp_pat
     cli("--infer", "--run-dir", "run")
     scores = json.loads((tmp_path / "run/infer/scores.json").read_text())["test"]
     assert scores["model"]["auc"] > 0.85 and scores["boosted_trees"]["auc"] > 0.85
+    cli("--export", "onnx", "--run-dir", "run")  # compares outputs, with missing values too
+    assert (tmp_path / "run/export/model.onnx").is_file()
