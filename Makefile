@@ -22,6 +22,8 @@ docs: .venv/core
 	$(BIN)/python docs/make_settings.py
 
 $(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"newbob needs Python 3.11 or newer, as in: make demo PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
 .venv/core: setup.py constraints.txt | $(BIN)/pip

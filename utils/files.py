@@ -6,7 +6,7 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
             f"Cannot write {path}: {error.strerror or error}. Free some space or choose a "
             "writable place, then run the command again."
         ) from error
-    if os.name == "posix":
+    with suppress(OSError):  # not every system can flush a folder
         _sync(path.parent)
 
 

@@ -71,7 +71,7 @@ def _check_writable(output: Path) -> None:
 
 
 def _warn_of_changed_data(trained: TrainedModel, cache: Path) -> None:
-    with contextlib.suppress(UserError):  # the recipe says what it needs and cannot find
+    with contextlib.suppress(UserError, OSError):  # the recipe says what it misses
         if load_corpus(trained.params, cache).fingerprint != trained.record["data"]["fingerprint"]:
             log.warning(
                 "The data has changed since training, so the test set may now hold items that "

@@ -1,5 +1,6 @@
 """From what a command raises to a message and an exit status."""
 
+import errno
 from collections.abc import Callable
 
 from newbob.utils.errors import UserError
@@ -18,9 +19,12 @@ def exit_status(command: Callable[[], int]) -> int:
         log.error("%s", error)
         return 2
     except OSError as error:
-        if error.filename is None:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            log.error("%s. Free some space, then run the command again.", error.strerror)
+        elif error.filename is not None:
+            log.error("%s: %s. Check the path.", error.filename, error.strerror)
+        else:
             raise
-        log.error("%s: %s. Check the path and the disk.", error.filename, error.strerror)
         return 2
     except WorkerLost as error:
         log.error("%s Run the same command again to continue.", error)

@@ -83,6 +83,7 @@ def _open(
     require_packages(params.export_when_done)
     if fresh:
         folder.move_aside(needed=filter(None, [params.data, params.init_from]))
+    folder.refuse_foreign_files()
     stack.enter_context(folder.locked())
     if not folder.holds_run():
         corpus = load_corpus(params, folder.cache)
@@ -153,9 +154,9 @@ def _run_loop(run: Run, folder: RunFolder) -> None:
             folder.path,
         )
         raise
-    except (WorkerLost, UserError):
+    except (WorkerLost, UserError, OSError):
         # A step that fails has changed nothing, so the steps before it can still be saved.
-        with contextlib.suppress(UserError):
+        with contextlib.suppress(UserError, OSError):
             run.save_progress()
         raise
 

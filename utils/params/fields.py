@@ -105,6 +105,12 @@ class Settings:
         if vars(cls).get("__annotations__") and "__dataclass_fields__" not in vars(cls):
             raise UserError(f"Put @dataclass(frozen=True) above the class {cls.__name__}.")
         known = declarations(cls)
+        for base in cls.__mro__:
+            for name in (vars(base).keys() & known) - vars(base).get("__annotations__", {}).keys():
+                raise UserError(
+                    f"{base.__name__}.{name} would be ignored. Give it its type, as in "
+                    "'batch_size: int = 8', and put @dataclass(frozen=True) above the class."
+                )
         for name in values:
             if name not in known:
                 hint = did_you_mean(name, known) or " --show-params lists them all."

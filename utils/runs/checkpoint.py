@@ -100,7 +100,8 @@ def check_version(header: Mapping[str, Any], supported: int, origin: object) -> 
 def checksum(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
     """The SHA-256 of the arrays' names, types, shapes and values, as 32 bytes."""
     sha256 = hashlib.sha256()
-    for name, array in sorted(arrays.items()):
+    for name in sorted(arrays):
+        array = np.asarray(arrays[name])
         sha256.update(f"{name} {array.dtype.str} {array.shape}".encode())
         sha256.update(array.tobytes())
     return np.frombuffer(sha256.digest(), np.uint8)

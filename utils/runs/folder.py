@@ -62,6 +62,17 @@ class RunFolder:
             self.record_file.is_file() and self.history_file.is_file()
         )
 
+    def refuse_foreign_files(self) -> None:
+        """Refuse to start a run in a folder where it would overwrite files that are not a run's."""
+        if self.holds_run() or "settings_class" in _read_if_there(self.record_file):
+            return
+        for name in ("params.json", "history.csv", "status.json", "splits.json", "report.html"):
+            if (self.path / name).exists():
+                raise UserError(
+                    f"{self.path} holds no run, but training would overwrite its {name}. Choose "
+                    "another --run-dir."
+                )
+
     def record(self) -> dict[str, Any]:
         """The content of params.json or, if that is unreadable, a checkpoint's copy of it."""
         try:
@@ -81,11 +92,16 @@ class RunFolder:
 
     def history(self) -> list[dict[str, Any]]:
         """The rows of history.csv, as numbers where they are, without the empty cells."""
-        return read_csv(self.history_file)
+        rows = read_csv(self.history_file)
+        return [row for row in rows if isinstance(row.get("epoch"), int) and "verdict" in row]
 
     def scores(self) -> dict[str, Any]:
         """The content of infer/scores.json; empty if there is none."""
-        return _read_if_there(self.results / "scores.json")
+        return {
+            name: {system: each for system, each in systems.items() if isinstance(each, dict)}
+            for name, systems in _read_if_there(self.results / "scores.json").items()
+            if isinstance(systems, dict)
+        }
 
     def item_scores(self) -> list[dict[str, Any]]:
         """The rows of infer/scores_by_item.csv."""
@@ -151,5 +167,6 @@ def runs_below(root: Path) -> Iterator[RunFolder]:
 
 def _read_if_there(file: Path) -> dict[str, Any]:
     with contextlib.suppress(UserError):
-        return read_json(file)
+        if isinstance(content := read_json(file), dict):
+            return content
     return {}

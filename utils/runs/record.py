@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.metadata
-import json
 import platform
 import subprocess
 from collections.abc import Mapping
@@ -47,7 +46,7 @@ def make_record(experiment: Experiment, corpus: Corpus) -> dict[str, Any]:
             "synthetic": corpus.synthetic,
             "fingerprint": corpus.fingerprint,
             "summary": list(corpus.summary),
-            "facts": json.loads(json.dumps(dict(corpus.facts), default=lambda each: each.tolist())),
+            "facts": dict(corpus.facts),
         },
         "params_file": experiment.path.name,
         "code_digest": experiment.code_digest(),
@@ -97,6 +96,10 @@ def refuse_other_settings(record: Mapping[str, Any], params: Params, folder: Pat
     """Only free settings may change. Data may move, which `refuse_other_data` checks."""
     changes, declared = differences(record["settings"], params), declarations(type(params))
     refused = [name for name in changes if not (declared[name].free or declared[name].path)]
+    if "stages" in refused and _without_limits(changes["stages"][0]) == _without_limits(
+        changes["stages"][1]
+    ):
+        refused.remove("stages")
     if "init_from" in changes and len({Path(each or "").name for each in changes["init_from"]}) > 1:
         refused.append("init_from")
     if refused:
@@ -116,6 +119,10 @@ def refuse_other_data(
         listing += "".join(f"\n  now: {line}" for line in now if line not in before)
         listing = listing or f"\n  files in {params.data or 'the data'} were edited or renamed"
         raise UserError(f"The data has changed since the run in {folder} began:{listing}{_REMEDY}")
+
+
+def _without_limits(stages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{**stage, "max_epochs": None} for stage in stages]
 
 
 def _versions() -> dict[str, str]:

@@ -50,12 +50,13 @@ class CheckpointStore:
         return None
 
     def find(self, name: str) -> Path:
-        """The file called `name`, or 'latest', or 'epoch7' or '7' for the end of that epoch."""
+        """The file with this name or serial number, 'latest', or '7' for the end of epoch 7."""
         files, short = self.files(), Path(name).name
         epoch = re.fullmatch(r"(?:epoch)?(\d+)", short)
         for file in files:
-            if short in ("latest", file.name, file.stem):
+            if short in ("latest", file.name, file.stem) or file.name.startswith(f"{short}_"):
                 return file
+        for file in files:
             if epoch and _finished_epoch(file) == int(epoch[1]):
                 return file
         listing = "".join(f"\n  {file.stem}" for file in files)

@@ -1,7 +1,7 @@
 """Opening a trained model: from a run folder, a checkpoint or an .h5 file."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from newbob.utils.params import Params
 from newbob.utils.params.fields import declarations
 from newbob.utils.params.loading import load_experiment
 from newbob.utils.params.overrides import apply_overrides
-from newbob.utils.params.stored import differences, find_class, from_json
+from newbob.utils.params.stored import differences, find_class, from_json, to_json
 from newbob.utils.reporting.log import log
 from newbob.utils.runs.checkpoint import Checkpoint, Damaged, Weights, model_weights
 from newbob.utils.runs.folder import RunFolder
@@ -58,7 +58,8 @@ def open_trained(
         warn_of_changed_code(record, load_experiment(params_file))
     model = find_class(record["settings"]["model"], Model)
     stored = from_json(find_class(record["settings_class"], Params), record["settings"], model)
-    params = apply_overrides(stored, overrides)
+    # The device and the threads were those of the machine that trained it.
+    params = apply_overrides(replace(stored, device=None, threads=None), overrides)
     for name in differences(record["settings"], params):
         declaration = declarations(type(params))[name]
         if not (declaration.free or declaration.path):
@@ -66,7 +67,7 @@ def open_trained(
                 f"The model was trained with its value of {name}, so --set cannot change it now. "
                 "Train another run with it."
             )
-    return TrainedModel(record, params, model, weights, label)
+    return TrainedModel({**record, "settings": to_json(params)}, params, model, weights, label)
 
 
 def read_trained(path: Path, checkpoint: str | None = None) -> tuple[dict[str, Any], Weights, str]:

@@ -10,7 +10,7 @@ from newbob.utils.params import Params, Stage
 from newbob.utils.reporting.log import format_table
 from newbob.utils.runs.checkpoint import AVERAGE
 from newbob.utils.source import Corpus
-from newbob.utils.training.model import Mode, Outputs
+from newbob.utils.training.model import Loss, Mode, Outputs
 from newbob.utils.training.optimizers import average_of
 from newbob.utils.training.pipeline import Pipeline
 from newbob.utils.training.session import placement
@@ -68,7 +68,16 @@ class TrainingGraph:
 
     def _build(self, mode: Mode, pipeline: Pipeline) -> Outputs:
         assert self.params.model
-        return self.params.model(self.params, self.corpus.facts, mode).build(dict(pipeline.batch))
+        outputs = self.params.model(self.params, self.corpus.facts, mode).build(
+            dict(pipeline.batch)
+        )
+        losses = outputs.losses.values() if isinstance(outputs, Outputs) else ()
+        if not losses or not all(isinstance(loss, Loss) for loss in losses):
+            raise UserError(
+                f"In {mode.value} mode, {self.params.model.__name__}.build must return "
+                'Outputs(losses={"name": Loss(value)}).'
+            )
+        return outputs
 
     def _build_training(self) -> None:
         outputs = self._build(Mode.TRAIN, self.train_input)
@@ -111,8 +120,6 @@ class TrainingGraph:
         ]
 
     def _check_model(self) -> None:
-        if not self.losses:
-            raise UserError("The model's build() returned no loss. Give Outputs at least one.")
         if tf1.get_collection(tf1.GraphKeys.UPDATE_OPS):
             raise UserError(
                 "The model uses UPDATE_OPS, which would also run in a step that is not finite. "

@@ -1,5 +1,6 @@
 """A run in progress: the things that the loop asks for."""
 
+import math
 import time
 from collections.abc import Mapping
 
@@ -84,6 +85,11 @@ class Run:
 
     def commit_initial(self, validation: Means) -> None:
         """Record the state before training as epoch 0, so that epoch 1 can be rejected."""
+        if not all(map(math.isfinite, validation.losses.values())):
+            self.team.refuse(
+                f"The validation loss is not finite before training ({validation.losses}), so "
+                "every epoch would be rejected. Look for NaN or infinity in the validation data."
+            )
         self.keep_as_best(validation)
         self._start_schedule()
         self.commit_epoch(self.state.schedule.rates, validation)

@@ -1,16 +1,18 @@
 """What a run starts from: its data, and a checkpoint or first weights."""
 
 import dataclasses
-import hashlib
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from newbob.utils.errors import UserError
+from newbob.utils.fingerprint import digest
 from newbob.utils.params import Params
 from newbob.utils.reporting.log import log
-from newbob.utils.runs.checkpoint import Checkpoint, Weights
+from newbob.utils.runs.checkpoint import Checkpoint, Weights, checksum
 from newbob.utils.runs.trained import read_trained
 from newbob.utils.source import ArraySource, Corpus, Source
 from newbob.utils.training.network import Network
@@ -30,9 +32,8 @@ def load_corpus(params: Params, cache: Path) -> Corpus:
     if not all(map(len, sources)):
         kind = "validation" if len(corpus.train) else "training"
         raise UserError(f"There are no {kind} examples in {params.data or 'the data'}. Add some.")
-    if corpus.fingerprint:
-        return corpus
-    return dataclasses.replace(corpus, fingerprint="".join(map(_sample_digest, sources)))
+    fingerprint = corpus.fingerprint or "".join(map(_sample_digest, sources))
+    return dataclasses.replace(corpus, fingerprint=fingerprint, facts=_as_stored(corpus.facts))
 
 
 def describe_corpus(corpus: Corpus, params: Params) -> None:
@@ -97,7 +98,21 @@ def _borrow(path: Path, network: Network) -> Weights:
 def _sample_digest(source: Source) -> str:
     count = len(source) if isinstance(source, ArraySource) else min(len(source), SAMPLED_EXAMPLES)
     indices = np.linspace(0, len(source) - 1, count).round().astype(np.int64)
-    checksum = hashlib.sha256(str(len(source)).encode())
-    for _, array in sorted(source.read(indices, indices).items()):
-        checksum.update(np.asarray(array).tobytes())
-    return checksum.hexdigest()[:16]
+    first, second = (checksum(source.read(indices, indices)).tobytes().hex() for _ in range(2))
+    if first != second:
+        raise UserError(
+            f"{type(source).__name__}.read gives other values each time, so a run could not be "
+            "resumed. Draw random numbers from np.random.default_rng(seeds[i]) alone."
+        )
+    return digest(len(source), first)
+
+
+def _as_stored(facts: Mapping[str, Any]) -> dict[str, Any]:
+    """The facts as inference will read them back, so that a model sees the same in training."""
+    try:
+        return json.loads(json.dumps(dict(facts), allow_nan=False, default=lambda v: v.tolist()))
+    except (AttributeError, TypeError, ValueError) as error:
+        raise UserError(
+            f"The corpus's facts cannot be stored ({error}). Use finite numbers, text, lists, "
+            "arrays and dicts."
+        ) from error

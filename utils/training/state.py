@@ -78,8 +78,13 @@ class State:
 
     def stage_end(self, params: Params) -> str | None:
         """Why the present stage is over, if it is."""
-        max_epochs = params.training_stages()[self.stage].max_epochs or params.max_epochs
-        return stop_reason(self.schedule, params, max_epochs)
+        own_limit = params.training_stages()[self.stage].max_epochs
+        reason = stop_reason(self.schedule, params, own_limit or params.max_epochs)
+        return (
+            f"{reason} (stages sets that limit)"
+            if own_limit and reason and "max_epochs" in reason
+            else reason
+        )
 
     def schedule_end(self, params: Params) -> str | None:
         """Why the last stage is over, if it is."""

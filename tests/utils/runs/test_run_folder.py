@@ -144,3 +144,21 @@ def test_init_from_takes_what_fits_and_lists_the_rest(train):
     shown = train("other", init_from="first", width=5, max_epochs=1)[1]
     assert "did not match: head/kernel (there (8, 1), here (5, 1))" in shown
     assert "init_from: There is no run" in train("third", init_from="absent", status=2)[1]
+
+
+def test_a_folder_of_other_files_is_not_overwritten(train):
+    Path("mine").mkdir()
+    Path("mine/params.json").write_text("[1]")
+    assert "would overwrite its params.json" in train("mine", status=2)[1]
+    assert contents("mine") == {Path("mine/params.json"): b"[1]"}
+
+
+def test_notes_added_to_a_runs_files_are_passed_over(train, cli, toy):
+    folder, _ = train(stages=[{"max_epochs": 1}])
+    cli("--infer", "--params", toy, "--run-dir", "run")
+    scores = folder.scores()
+    (folder.results / "scores.json").write_text(json.dumps({**scores, "note": "good"}))
+    folder.history_file.write_text(folder.history_file.read_text() + ",mean,1.5\n")
+    cli("--compare", "run")
+    train(stages=[{"max_epochs": 2}])
+    assert (folder.scores(), len(folder.history())) == (scores, 3)

@@ -76,7 +76,7 @@ def test_a_signal_saves_and_the_moved_folder_continues_without_rereading(
     monkeypatch.setenv("TOY_TRACE", str(tmp_path / "trace"))
     train(moved, **SETTINGS)
     assert outcome(moved) == undisturbed
-    probes = 2  # one for the fingerprint and one for the shapes
+    probes = 3  # two for the fingerprint and one for the shapes
     assert next(tmp_path.glob("trace.*")).read_text().count("train") == 30 - done + probes
 
 
