@@ -16,13 +16,6 @@ def tanimoto_loss(label: tf.Tensor, change: tf.Tensor) -> tf.Tensor:
     return 1 - (similarity(y, p) + similarity(1 - y, 1 - p)) / 2
 
 
-def cross_entropy(label: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-    """The mean binary cross-entropy of the batch's labelled pixels, borders included."""
-    y, logits = _labelled(label, logits)
-    total = tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(y, logits))
-    return total / tf.maximum(tf.cast(tf.size(y), tf.float32), 1)
-
-
 def error_metrics(label: tf.Tensor, change: tf.Tensor) -> dict[str, tf.Tensor]:
     """MAE, RMSE and MSLE over the whole batch, borders included."""
     y, p = _labelled(label, change)

@@ -14,7 +14,7 @@ from newbob.data.urban_change.settings import UrbanChangeDataParams
 from newbob.models.layers import batch_norm, conv2d
 from newbob.models.urban_change import inference
 from newbob.models.urban_change.conv_lstm import conv_lstm
-from newbob.models.urban_change.losses import cross_entropy, error_metrics, tanimoto_loss
+from newbob.models.urban_change.losses import error_metrics, tanimoto_loss
 from newbob.utils.errors import UserError
 from newbob.utils.inference.job import InferenceJob
 from newbob.utils.params import setting
@@ -71,17 +71,14 @@ class ChangeNet(Model):
             states.append(self._branch(optical, lengths, seeds, filters, 2, "optical"))
         with tf1.variable_scope("head"):
             features = self._blocks(tf.concat(states, 3), params.head_filters, 2)
-            logits = conv2d(features, 1, 1, "output")[..., 0]
-        change = tf.sigmoid(logits)
+            change = tf.sigmoid(conv2d(features, 1, 1, "output")[..., 0])
         if self.mode is Mode.INFER:
             return Outputs(predictions={"change": change})
 
         label = batch["label"]
-        tanimoto = params.loss == "tanimoto"
-        loss = tanimoto_loss(label, change) if tanimoto else cross_entropy(label, logits)
         shown = tf.concat([tf.where(label < 0, 0.5, label), change], 2)  # unlabelled is grey
         return Outputs(
-            losses={params.loss: Loss(loss)},
+            losses={"tanimoto": Loss(tanimoto_loss(label, change))},
             metrics=error_metrics(label, change),
             predictions={"change": change},
             pictures={"label_and_prediction": shown[..., None]},
@@ -130,9 +127,6 @@ class UrbanChangeParams(UrbanChangeDataParams):
     max_epochs: int = 500
     histograms: bool = True
 
-    loss: Literal["tanimoto", "cross_entropy"] = setting(
-        "tanimoto", "cross_entropy suits sparse masks.", defines_loss=True
-    )
     sar_filters: int = setting(10, "Filters of the SAR branch.", minimum=1, maximum=512)
     optical_filters: int = setting(26, "Filters of the optical branch.", minimum=1, maximum=512)
     head_filters: int = setting(8, "Filters after the branches join.", minimum=1, maximum=512)

@@ -3,7 +3,8 @@
     python main.py --params params/urban_change/landsat_pair.py --set data=path/to/landsat_nanjing
     python main.py --infer
 
-Expect RESULT.
+Expect about 45 seconds of CPU time. On Nanjing the test AUC is about 0.97, no better than the plain
+difference between the scenes.
 """
 
 from newbob.models.urban_change import UrbanChangeParams
@@ -13,21 +14,21 @@ PARAMS = UrbanChangeParams(
     branches="optical",
     step_days=None,
     min_frames=2,
-    # Labelled pixels are few and scattered, so small tiles waste less.
-    tile_size=16,
-    block_tiles=5,
-    optical_filters=12,
-    recurrent_dropout=0.1,
+    # Labels are few and scattered: small tiles waste less, and wider kernels overfit.
+    tile_size=8,
+    block_tiles=10,
+    kernel_size=1,
+    optical_filters=32,
+    head_filters=16,
+    recurrent_dropout=0.0,
     standardize=True,
-    augment=True,
     reverse_time=True,
     brightness_noise=0.2,
-    loss="cross_entropy",
-    batch_size=16,
+    batch_size=64,
     optimizer="adam",
     momentum=0.9,
     learning_rate=1e-2,
     average_decay=0.98,
-    max_epochs=45,
+    max_epochs=70,
     histograms=False,
 )

@@ -53,7 +53,7 @@ def test_published_files_are_read_by_site(tmp_path, bands, branches, used):
     write_with_tensorflow(tmp_path / "d/train/Liège_0_0.tfrecords", [4], bands)
     params = UrbanChangeDataParams(data=tmp_path / "d", test_sites=("liege",), branches=branches)
     corpus = load_corpus(params, tmp_path / "cache")
-    batch = corpus.train.read(np.array([1, 0]), np.zeros(2))
+    batch = corpus.train.read(np.array([1, 0]), np.arange(2))
     assert batch["lengths"].tolist() == [1, 3] and (batch["label"] == 0.5).all()
     np.testing.assert_array_equal(batch["frames"][1], windows[0][..., used])
     assert (batch["frames"][0, 1:] == -1).all()

@@ -5,7 +5,7 @@ import tensorflow as tf
 from newbob.models.layers import dropout
 from newbob.models.urban_change import ChangeNet
 from newbob.models.urban_change.conv_lstm import conv_lstm
-from newbob.models.urban_change.losses import cross_entropy, error_metrics, tanimoto_loss
+from newbob.models.urban_change.losses import error_metrics, tanimoto_loss
 from newbob.models.urban_change.scores import Errors, best_threshold, detection_scores
 from newbob.params.urban_change import ers, sentinel
 from newbob.utils.inference.predictor import build_inference_graph
@@ -96,8 +96,6 @@ def test_loss_and_metrics_by_hand():
     with tf.Graph().as_default() as graph, open_session(graph) as session:
         tensors = {"loss": tanimoto_loss(label, change), **error_metrics(label, change)}
         assert session.run(tensors) == pytest.approx(expected, rel=1e-5)
-        entropy = session.run(cross_entropy(label, np.full_like(label, np.log(3))))
-        assert entropy == pytest.approx(-np.log([0.75, 0.25, 0.75]).mean())
     errors = Errors()
     errors.add(label[:1], change[:1])
     errors.add(label[1:], change[1:])
