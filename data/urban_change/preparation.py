@@ -25,7 +25,13 @@ from newbob.utils.fingerprint import digest
 from newbob.utils.reporting.log import log, progress
 
 _STACK_SETTINGS = (
-    *("branches", "sar_units", "sar_scale", "optical_scale", "qa_bits", "step_days", "tile_size"),
+    "branches",
+    "sar_units",
+    "sar_scale",
+    "optical_scale",
+    "qa_bits",
+    "step_days",
+    "tile_size",
 )
 _WINDOW_SETTINGS = (
     *("data_seed", "period_days", "min_frames", "max_frames", "window_share", "validation_stride"),

@@ -145,7 +145,7 @@ def _scenes(folder: Path, paths: Sequence[Path], params: UrbanChangeDataParams) 
     for path in sorted(paths):
         stem = path.stem.lower()
         if match := _COMPANION.fullmatch(stem):
-            companions.append((path, *match.groups()))
+            companions.append((path, match[1], match[2]))
         elif stem not in MASK_NAMES and path.suffix.lower() not in rasters.PICTURE_SUFFIXES:
             source = path.parent.name.lower() if path.parent.name.lower() in SOURCES else loose
             scenes[path] = Scene(scene_time(path.name), source, path, {})

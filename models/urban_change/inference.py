@@ -79,7 +79,7 @@ def _write_map(job: InferenceJob, site: Site, reference: Path | None = None) -> 
     titles = [_dates(series, period) for period in periods]
     overview, pixels = Overview(series.grid, titles), [np.zeros(0, _PIXEL)]
     path = job.output / f"{site.name}{MAP_ENDING}"
-    layout = {"tiled": True, "blockxsize": PIECE_UNIT, "blockysize": PIECE_UNIT}
+    layout: dict[str, object] = {"tiled": True, "blockxsize": PIECE_UNIT, "blockysize": PIECE_UNIT}
     layout |= {"compress": "deflate", "interleave": "band", "bigtiff": "if_safer"}
     with create_geotiff(path, series.grid, len(periods), **layout) as output:
         output.descriptions = titles
