@@ -54,6 +54,7 @@ class Step:
         self._weight = pipeline.weight
         self._share = tf.cast(self._rows, tf.float32) * pipeline.weight / self.examples
 
+        totals = {name: self._total(value) for name, value in measures(outputs).items()}
         self._optimizers, gradients = {}, {}
         for name in active:
             loss = outputs.losses[name]
@@ -71,7 +72,7 @@ class Step:
         self.sums: dict[str, Any] = {
             "gradients": gradients,
             "statistics": [value * self._share for _, value in statistics],
-            "measures": {name: self._total(value) for name, value in measures(outputs).items()},
+            "measures": totals,
             "divisor": self._total(divisor),
         }
         self.fused = params.accumulation_steps == 1 and pipeline.team.size == 1
