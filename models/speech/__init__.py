@@ -1,5 +1,6 @@
 """Speech enhancement by spectral masking."""
 
+from newbob.models.speech.band_net import BandNet
 from newbob.models.speech.base import SpeechModel
 from newbob.models.speech.estimate import Estimate
 from newbob.models.speech.log_bias_nets import DualNet, LogBiasNet
@@ -9,6 +10,7 @@ from newbob.models.speech.settings import SpeechParams
 from newbob.models.speech.spectrum import Spectrum
 
 __all__ = [
+    "BandNet",
     "DualNet",
     "Estimate",
     "LogBiasNet",

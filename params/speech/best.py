@@ -1,0 +1,37 @@
+"""The best denoiser that we can train from scratch in half an hour on two cores.
+
+    python main.py --params params/speech/best.py --set data=path/to/data
+
+It sees the whole clip, so it cannot stream. docs/performance.md has its scores beside published
+systems.
+"""
+
+from dataclasses import replace
+
+from newbob.models.speech import BandNet
+from newbob.params import exp1
+
+PARAMS = replace(
+    exp1.PARAMS,
+    model=BandNet,
+    network="BGRU",
+    rnn_layers=2,
+    rnn_size=48,
+    si_sdr_weight=0.002,
+    clip_seconds=1.5,
+    clean_share=0.05,
+    batch_size=8,
+    examples_per_epoch=1200,
+    validation_examples=128,
+    # With a fixed budget, a steady decay wastes no epoch, and averaging calms the last ones.
+    schedule="step",
+    rollback=False,
+    learning_rate=5e-3,
+    decay_epochs=1,
+    halving_factor=0.91,
+    warmup_steps=40,
+    adam_beta2=0.98,
+    average_decay=0.995,
+    max_epochs=22,
+    max_minutes=29,
+)
