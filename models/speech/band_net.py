@@ -105,14 +105,10 @@ class BandNet(SpeechModel):
 def _taps(noisy: Spectrum, bins: int) -> list[Spectrum]:
     """The lowest `bins` bins, then their NEIGHBOURS, turned to be in phase for a steady tone."""
     padded = [tf.pad(part[:, :, : bins + 1], [[0, 0], [1, 1], [1, 0]]) for part in noisy]
-    frames = tf.shape(noisy.real)[1]
 
     def shifted(time: int, frequency: int) -> Spectrum:
-        rows, columns = (
-            slice(1 + time, 1 + time + frames),
-            slice(1 + frequency, 1 + frequency + bins),
-        )
-        return Spectrum(*(part[:, rows, columns] for part in padded))
+        columns = (part[:, :, 1 + frequency : 1 + frequency + bins] for part in padded)
+        return Spectrum(*(part[:, 1 + time : time - 1 or None] for part in columns))
 
     # Half a frame later, bin f has turned by f half turns; neighbouring bins differ by one.
     alternating = np.float32(-1) ** np.arange(bins, dtype=np.float32)
