@@ -2,10 +2,8 @@
 
 import fnmatch
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -13,14 +11,15 @@ from newbob.data.air_quality.demo import demo_folder
 from newbob.data.air_quality.samples import Samples, cut_samples, day_of_year
 from newbob.data.air_quality.settings import AirQualityDataParams
 from newbob.data.air_quality.stations import READING_SETTINGS, Station, read_stations, table_name
+from newbob.utils.array_cache import cached_arrays
 from newbob.utils.errors import UserError, did_you_mean
-from newbob.utils.files import atomic_path, find_files
+from newbob.utils.files import find_files
 from newbob.utils.fingerprint import digest, fingerprint_files
 from newbob.utils.formats.text_table import TABLE_SUFFIXES
 from newbob.utils.source import ArraySource, Corpus
 
 FORECAST_SUFFIX = ".forecast.csv"
-_CACHE_VERSION = 1
+FORMAT_VERSION = 1
 
 
 def find_tables(root: Path, pattern: str) -> list[Path]:
@@ -51,30 +50,27 @@ def load_stations(params: AirQualityDataParams, cache: Path) -> tuple[list[Stati
     fingerprint = fingerprint_files(files, cache)
     names = [table_name(path, root) for path in files]
     reading = [repr(getattr(params, name)) for name in READING_SETTINGS]
-    stored = cache / f"daily-v{_CACHE_VERSION}-{digest(fingerprint, names, reading)}.npz"
-    with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(stored) as arrays:
-        return [
-            Station(name, arrays[f"days_{i}"], arrays[f"values_{i}"])
-            for i, name in enumerate(arrays["names"].tolist())
-        ], fingerprint
 
-    stations = read_stations(files, root, params)
-    content: dict[str, Any] = {"names": [station.name for station in stations]}
-    for i, station in enumerate(stations):
-        content |= {f"days_{i}": station.days, f"values_{i}": station.values}
-    # A read-only run folder only loses the shortcut.
-    with suppress(UserError), atomic_path(stored) as partial, partial.open("wb") as file:
-        np.savez(file, **content)
-    return stations, fingerprint
+    def read() -> dict[str, Any]:
+        stations = read_stations(files, root, params)
+        arrays: dict[str, Any] = {"names": [station.name for station in stations]}
+        for i, station in enumerate(stations):
+            arrays |= {f"days_{i}": station.days, f"values_{i}": station.values}
+        return arrays
+
+    key = digest(fingerprint, names, reading)
+    stored = cached_arrays(cache / f"daily-v{FORMAT_VERSION}-{key}.npz", read)
+    return [
+        Station(name, stored[f"days_{i}"], stored[f"values_{i}"])
+        for i, name in enumerate(stored["names"].tolist())
+    ], fingerprint
 
 
 def subset_samples(
     stations: Sequence[Station], subset: str, params: AirQualityDataParams
 ) -> list[Samples]:
     """The samples of each station that takes part. Inputs and targets lie inside the period."""
-    period = params.periods().get(subset)
-    if period is None:
-        raise UserError(f"This run has no {subset}_period. Train with one, or name input files.")
+    period = params.periods()[subset]
     chosen, names = getattr(params, f"{subset}_stations"), [each.name for each in stations]
     for name in chosen:
         if name not in names:

@@ -20,7 +20,7 @@ from newbob.utils.fingerprint import digest
 if TYPE_CHECKING:
     import pandas as pd
 
-_FORMAT_VERSION = 1
+FORMAT_VERSION = 1
 _STATIONS = ("synthetic_forest", "synthetic_hill", "synthetic_valley")
 _OUTAGE_SHARE = 0.01  # of the days
 
@@ -31,14 +31,14 @@ def demo_folder(params: AirQualityDataParams, cache: Path) -> Path:
     ends = [np.datetime64(day) for period in params.periods().values() for day in period]
     days = np.arange(min(ends), max(ends) + 1)
     layout = (params.date_columns, params.hour_ending, params.columns, params.wind_columns)
-    key = digest(_FORMAT_VERSION, days[0], days[-1], list(params.variables), params.target, layout)
+    key = digest(days[0], days[-1], list(params.variables), params.target, layout)
 
     def build(folder: Path) -> None:
         for seed, name in enumerate(_STATIONS):
             table = _table(days, params, np.random.default_rng(seed))
             table.to_csv(folder / f"{name}.csv", index=False, na_rep="NA")
 
-    return build_once(cache / f"synthetic-stations-{key}", build)
+    return build_once(cache / f"synthetic-v{FORMAT_VERSION}-{key}", build)
 
 
 def _table(

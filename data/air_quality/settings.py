@@ -18,7 +18,9 @@ class AirQualityDataParams(Params):
     """The data settings of the air-quality recipe."""
 
     # Tables
-    file_pattern: str = setting("*", "Only the tables in `data` whose names match this are read.")
+    file_pattern: str = setting(
+        "*", "Only the tables in a folder whose names match this are read.", free=True
+    )
     station_column: str | None = setting(
         None, "The column that names each row's station. A file without it is one station."
     )

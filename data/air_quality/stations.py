@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,7 +16,8 @@ from newbob.data.air_quality.dates import row_times
 from newbob.data.air_quality.settings import AirQualityDataParams, Period
 from newbob.data.air_quality.wind import wind_components
 from newbob.utils.errors import UserError
-from newbob.utils.formats.text_table import read_table
+from newbob.utils.formats.text_table import TABLE_SUFFIXES, read_table
+from newbob.utils.naming import composed, without_suffix
 from newbob.utils.reporting.log import log
 
 if TYPE_CHECKING:
@@ -52,8 +52,7 @@ class Station:
 def table_name(path: Path, root: Path) -> str:
     """The path below `root`, without .csv, .csv.gz or the like."""
     relative = path.name if path == root else path.relative_to(root).as_posix()
-    name = re.sub(r"(\.(csv|tsv|txt|dat))?(\.gz)?$", "", relative, flags=re.IGNORECASE)
-    return unicodedata.normalize("NFC", name)
+    return composed(without_suffix(relative, TABLE_SUFFIXES))
 
 
 def read_stations(files: Sequence[Path], root: Path, params: AirQualityDataParams) -> list[Station]:

@@ -1,9 +1,7 @@
 """Finding flights in folders, naming them, and reading each with the reader that it needs."""
 
 import fnmatch
-import os
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +12,14 @@ from newbob.data.navigation.flight_file import read_flight_file
 from newbob.data.navigation.imu_tables import read_imu_tables
 from newbob.data.navigation.px4 import FIELDS, TOPICS, px4_recording
 from newbob.data.navigation.resampling import resample
-from newbob.data.navigation.settings import FlightParams, ReadingParams
+from newbob.data.navigation.settings import NavigationDataParams, ReadingParams
 from newbob.data.navigation.ulog import read_ulog
 from newbob.utils.errors import UserError, require
 from newbob.utils.files import find_files
 from newbob.utils.formats.text_table import TABLE_SUFFIXES, read_table
+from newbob.utils.naming import absolute, common_folder, composed, without_suffix
 
-_SUFFIX = re.compile(r"\.(ulg|csv|tsv|txt|dat)(\.gz)?$", re.IGNORECASE)
+SUFFIXES = (".ulg", *TABLE_SUFFIXES)
 _EXPORT = re.compile(r"(.+)_sensor_combined_0(\.csv(?:\.gz)?)", re.IGNORECASE)
 
 
@@ -43,22 +42,11 @@ def matches(name: str, pattern: str) -> bool:
     return name == pattern or fnmatch.fnmatchcase(name.lower(), pattern.lower())
 
 
-def composed(name: str) -> str:
-    """Accents as they are typed; macOS stores them in file names as separate characters."""
-    return unicodedata.normalize("NFC", name)
-
-
-def without_suffix(name: str) -> str:
-    """A file's name without the ending of a log or table."""
-    return _SUFFIX.sub("", name)
-
-
 def find_flights(
-    inputs: Sequence[Path], params: FlightParams, skip: Callable[[str], None]
+    inputs: Sequence[Path], params: NavigationDataParams, skip: Callable[[str], None]
 ) -> list[Entry]:
     """The flights in files and folders, named by their path below the folder that holds all."""
-    inputs = [Path(os.path.abspath(each)) for each in inputs]
-    root = Path(os.path.commonpath([each if each.is_dir() else each.parent for each in inputs]))
+    inputs, root = [absolute(each) for each in inputs], common_folder(inputs)
     files = []
     for each in inputs:
         found = _flight_files(each, params) if each.is_dir() else find_files(each, ())
@@ -108,9 +96,9 @@ def read_flight(entry: Entry, params: ReadingParams) -> Flight:
     return resample(recording, params, entry.path)
 
 
-def _flight_files(folder: Path, params: FlightParams) -> list[Path]:
+def _flight_files(folder: Path, params: NavigationDataParams) -> list[Path]:
     """One file for each flight below `folder`."""
-    files = find_files(folder, (".ulg", *TABLE_SUFFIXES))
+    files = find_files(folder, SUFFIXES)
     exports = [(path, found[1]) for path in files if (found := _EXPORT.fullmatch(path.name))]
     other_topics = tuple(f"{path.with_name(flight)}_" for path, flight in exports)
 
@@ -130,7 +118,7 @@ def _describe(path: Path, root: Path, params: ReadingParams) -> Entry:
     def name_of(place: Path) -> str:
         return place.name if place == root else place.relative_to(root).as_posix()
 
-    place = path.with_name(without_suffix(path.name))
+    place = path.with_name(without_suffix(path.name, SUFFIXES))
     if path.suffix.lower() == ".ulg":
         return Entry(name_of(place), "ulog", path, {})
     if export := _EXPORT.fullmatch(path.name):

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from newbob.data.navigation import synthetic
 from newbob.data.navigation.cache import cached_flight
 from newbob.data.navigation.catalog import Entry, ends_like, find_flights
+from newbob.data.navigation.demo import demo_folder
 from newbob.data.navigation.flight import FEATURES, SIGNALS, Flight
-from newbob.data.navigation.settings import FlightParams
+from newbob.data.navigation.settings import NavigationDataParams
 from newbob.data.navigation.splits import split_flights
 from newbob.data.navigation.trimming import Trim, labelled_part, read_trims
 from newbob.data.navigation.windows import WindowSource
 from newbob.utils.errors import UserError
-from newbob.utils.files import build_once
 from newbob.utils.fingerprint import digest
 from newbob.utils.reporting.log import log, progress
 from newbob.utils.source import Corpus
@@ -25,7 +24,7 @@ from newbob.utils.source import Corpus
 MAX_WEIGHT = 1000
 
 
-def load_corpus(params: FlightParams, cache: Path) -> Corpus:
+def load_corpus(params: NavigationDataParams, cache: Path) -> Corpus:
     """Everything in `facts` that is a statistic comes from the training flights alone."""
     flights = load_flights(params, cache)
     splits = split_flights(flights, params)
@@ -54,9 +53,9 @@ def load_corpus(params: FlightParams, cache: Path) -> Corpus:
     )
 
 
-def load_flights(params: FlightParams, cache: Path) -> dict[str, Flight]:
+def load_flights(params: NavigationDataParams, cache: Path) -> dict[str, Flight]:
     """The labelled part of each flight of `data`. One that has none is reported and left out."""
-    root = Path(params.data) if params.data else _demo_folder(params, cache)
+    root = Path(params.data) if params.data else demo_folder(params, cache)
     skipped: list[str] = []
     entries = find_flights([root], params, skipped.append)
     _check_clock_offsets(entries, params)
@@ -85,17 +84,7 @@ def load_flights(params: FlightParams, cache: Path) -> dict[str, Flight]:
     return flights
 
 
-def _demo_folder(params: FlightParams, cache: Path) -> Path:
-    if params.imu_file:
-        raise UserError("imu_file describes your tables, but data is unset. Add --set data=FOLDER.")
-    count, seconds = params.demo_flights, params.demo_seconds
-    return build_once(
-        cache / f"synthetic-flights-v{synthetic.VERSION}-{count}x{seconds:g}s",
-        lambda folder: synthetic.write_synthetic_flights(folder, count, seconds),
-    )
-
-
-def _check_clock_offsets(entries: list[Entry], params: FlightParams) -> None:
+def _check_clock_offsets(entries: list[Entry], params: NavigationDataParams) -> None:
     for pattern in params.clock_offsets:
         if not any(ends_like(entry.path.parent, pattern) for entry in entries):
             raise UserError(f"{pattern!r} in clock_offsets matches no flight's folder. Correct it.")
@@ -114,7 +103,7 @@ def _statistics(training: WindowSource) -> dict[str, Any]:
     }
 
 
-def _fingerprint(flights: Mapping[str, Flight], params: FlightParams) -> str:
+def _fingerprint(flights: Mapping[str, Flight], params: NavigationDataParams) -> str:
     content = hashlib.sha256()
     for flight in flights.values():
         for array in (flight.features(params.sensors), flight.increments()):

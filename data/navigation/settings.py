@@ -96,7 +96,7 @@ class ReadingParams(Params):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FlightParams(ReadingParams):
+class NavigationDataParams(ReadingParams):
     """Which parts of which flights go into which set."""
 
     window: int = setting(
@@ -119,14 +119,14 @@ class FlightParams(ReadingParams):
     )
     validation_flights: tuple[str, ...] = setting(
         (),
-        "Names or patterns of the validation flights; empty draws them by train_fraction.",
+        "Names or patterns of the validation flights; empty draws them by validation_fraction.",
         defines_loss=True,
     )
-    train_fraction: float = setting(
-        0.85,
-        "The share of the non-test flights to train on.",
-        above=0,
-        maximum=1,
+    validation_fraction: float = setting(
+        0.15,
+        "The share of the non-test flights that validate, rounded up.",
+        minimum=0,
+        below=1,
         defines_loss=True,
     )
     split_seed: int = setting(

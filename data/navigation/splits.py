@@ -4,12 +4,12 @@ import math
 from collections.abc import Collection, Sequence
 
 from newbob.data.navigation.catalog import matches
-from newbob.data.navigation.settings import FlightParams
+from newbob.data.navigation.settings import NavigationDataParams
 from newbob.utils.errors import UserError, did_you_mean
 from newbob.utils.fingerprint import digest
 
 
-def split_flights(names: Collection[str], params: FlightParams) -> dict[str, list[str]]:
+def split_flights(names: Collection[str], params: NavigationDataParams) -> dict[str, list[str]]:
     """The sorted names of each set. It depends on the names and the settings alone."""
     test = _select(names, params.test_flights, "test_flights")
     validation = _select(names, params.validation_flights, "validation_flights")
@@ -20,12 +20,13 @@ def split_flights(names: Collection[str], params: FlightParams) -> dict[str, lis
     rest = set(names) - test
     if not params.validation_flights:
         drawn = sorted(rest, key=lambda name: digest(params.split_seed, name))
-        validation = set(drawn[math.floor(params.train_fraction * len(drawn) + 1e-9) :])
+        trained = math.floor((1 - params.validation_fraction) * len(drawn) + 1e-9)
+        validation = set(drawn[trained:])
     if not rest - validation:
         raise UserError(
             f"Of {len(names)} usable flights, {len(test)} go to the test set, {len(validation)} to "
             "validation and none to training. Add flights, change test_flights or "
-            "validation_flights, or set train_fraction=1 to train without validation."
+            "validation_flights, or set validation_fraction=0 to train without validation."
         )
     sets = {"training": rest - validation, "validation": validation, "test": test}
     return {name: sorted(flights) for name, flights in sets.items()}

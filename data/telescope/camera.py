@@ -1,6 +1,7 @@
 """From a camera's pixels to a square image, conserving charge."""
 
 import functools
+import math
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +14,8 @@ MAX_PIXELS = 100_000
 _ROW_SPACING = np.sqrt(3) / 2
 _CORNER = 1 / np.sqrt(3)  # from a hexagon's centre
 _SAMPLES = 6  # along the side of a cell, to measure areas
-_RESAMPLING = ("bilinear", "nearest", "rebinning")
+_RESAMPLING = ("bilinear", "bicubic", "nearest", "rebinning")
+_CUBIC_NEIGHBOURS = 32  # pixels; enough for all within two rows and two columns of a point
 
 Weights = tuple[np.ndarray, np.ndarray, np.ndarray]  # cells, pixels, weights
 
@@ -82,6 +84,7 @@ class Camera:
             resampled = self.hexagonal and method in _RESAMPLING
             cells, pixels, weights = (self._resample if resampled else self._place)(method, size)
             matrix = sparse.csr_array((weights, (cells, pixels)), (size**2, len(self.points)))
+            matrix.eliminate_zeros()
             self._mappings[method, size] = CameraMapping(matrix, size)
         return self._mappings[method, size]
 
@@ -117,6 +120,12 @@ class Camera:
         return flat, np.arange(len(flat)) % len(self.points), np.ones(len(flat))
 
     def _resample(self, method: MappingName, size: int) -> Weights:
+        # On a coarser grid, a pixel could meet the kernel's negative lobes alone.
+        if method == "bicubic" and size < (least := math.ceil(self._extent() / _ROW_SPACING)):
+            raise UserError(
+                f"With camera_mapping='bicubic', a camera of {len(self.points)} pixels needs an "
+                f"image_size of {least} or more, not {size}. Raise it, or use 'rebinning'."
+            )
         samples = _SAMPLES if method == "rebinning" else 1
         grid = np.indices((size * samples,) * 2).reshape(2, -1).T
         centres = ((grid + 0.5) / (size * samples) - 0.5) * self._extent()
@@ -124,9 +133,13 @@ class Camera:
         inside = distances <= _CORNER
         cells, pixels = (grid[inside] // samples) @ [size, 1], pixels[inside]
         weights = np.ones(len(cells))
-        if method == "bilinear":
-            corners, shares = _barycentric(self.points, centres[inside], pixels)
-            cells, pixels, weights = np.repeat(cells, 3), corners.ravel(), shares.ravel()
+        if method in ("bilinear", "bicubic"):
+            if method == "bilinear":
+                around, shares = _barycentric(self.points, centres[inside], pixels)
+            else:
+                around, shares = _cubic(self.points, centres[inside])
+            cells = np.repeat(cells, around.shape[1])
+            pixels, weights = around.ravel(), shares.ravel()
         # On a coarse grid no cell may have met a pixel: its charge goes where it lies.
         (missed,) = np.nonzero(np.bincount(pixels, weights, len(self.points)) < 1e-6)
         homes = ((self.points[missed] / self._extent() + 0.5) * size).astype(int) @ [size, 1]
@@ -164,3 +177,15 @@ def _barycentric(
     rim = (triangles < 0) | (reach > 1.5)
     corners[rim], weights[rim] = nearest[rim, None], 1 / 3
     return corners, weights
+
+
+def _cubic(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels [centres, n] around each centre, and their weights.
+
+    This is Keys's (1981) cubic convolution along each row of pixels, and then across the rows.
+    """
+    around = KDTree(points).query(centres, min(_CUBIC_NEIGHBOURS, len(points)))[1]
+    s = np.abs(points[around] - centres[:, None]) / [1, _ROW_SPACING]
+    inner, outer = (1.5 * s - 2.5) * s**2 + 1, -0.5 * (s - 1) * (s - 2) ** 2
+    weights = np.select([s < 1, s < 2], [inner, outer]).prod(-1)
+    return around, weights / weights.sum(1, keepdims=True)  # along the rim, some are missing

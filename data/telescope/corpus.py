@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from newbob.data.telescope.demo import demo_file
-from newbob.data.telescope.events import SETS, EventFile
+from newbob.data.telescope.demo import demo_folder
+from newbob.data.telescope.events import SETS, EventFile, InputFormat
 from newbob.data.telescope.parameters import parameter_statistics
 from newbob.data.telescope.settings import TelescopeDataParams
 from newbob.data.telescope.source import SUFFIXES, EventSource, classes_of, open_events
@@ -26,7 +26,7 @@ _STATISTICS_EVENTS = 20_000
 def load_corpus(params: TelescopeDataParams, cache: Path, parameters: bool) -> Corpus:
     """The events' images or, with `parameters`, their image parameters."""
     sets = load_sets(params, cache, parameters)
-    training, files = sets["training"], sets["training"].files
+    training, files = sets["train"], sets["train"].files
     if not len(training):
         raise UserError(
             f"{params.data or 'The synthetic set'} leaves no event to train on. Add files, or "
@@ -65,15 +65,17 @@ def load_corpus(params: TelescopeDataParams, cache: Path, parameters: bool) -> C
     )
 
 
-def load_sets(params: TelescopeDataParams, cache: Path, parameters: bool) -> dict[str, EventSource]:
-    """A source for each of SETS; some may be empty."""
-    root = Path(params.data) if params.data else demo_file(params, cache, parameters)
+def load_sets(
+    params: TelescopeDataParams, cache: Path, parameters: bool, like: InputFormat | None = None
+) -> dict[str, EventSource]:
+    """A source for each of SETS; some may be empty. With `like`, the files need that format."""
+    root = Path(params.data) if params.data else demo_folder(params, cache, parameters)
     paths = find_files(root, SUFFIXES)
     if not paths:
         raise UserError(f"{root} holds no {', '.join(SUFFIXES)} file. Check the setting data.")
     files: list[EventFile] = []
     for path in progress(paths, "Indexing"):
-        files.append(open_events(path, params, parameters, files[0].format if files else None))
+        files.append(open_events(path, params, parameters, files[0].format if files else like))
         if len(files) > _OPEN_FILES:
             files[-1].release()
     usable = [_usable_events(file, params) for file in files]

@@ -14,9 +14,10 @@ import tables
 from newbob.data.telescope import layout_2017, layout_dl1
 from newbob.data.telescope.settings import TelescopeDataParams
 from newbob.utils.files import build_once
+from newbob.utils.fingerprint import digest
 from newbob.utils.formats.hdf5 import create_hdf5
 
-_VERSION = 2
+FORMAT_VERSION = 1
 _POSITIONS = 90.0 * np.array([[0, 0], [1, 1], [1, -1], [-1, 1], [-1, -1], [0, 2]])  # metres
 _IDS = np.arange(1, len(_POSITIONS) + 1, dtype=np.uint8)
 _TYPES = np.full(len(_IDS), "SCT", "S8")
@@ -29,9 +30,8 @@ class _Showers(NamedTuple):
     triggers: np.ndarray  # [E, N]
 
 
-def demo_file(params: TelescopeDataParams, cache: Path, parameters: bool) -> Path:
+def demo_folder(params: TelescopeDataParams, cache: Path, parameters: bool) -> Path:
     """Images in the 2017 layout or, with `parameters`, their moments in ctapipe's."""
-    kind = "parameters" if parameters else "images"
     count, size = params.demo_events, params.demo_image_size
 
     def build(folder: Path) -> None:
@@ -40,8 +40,8 @@ def demo_file(params: TelescopeDataParams, cache: Path, parameters: bool) -> Pat
             write = _write_parameters if parameters else _write_images
             write(file, _draw_showers(count, rng), size, rng)
 
-    folder = cache / f"synthetic_{kind}_{count}x{size}_v{_VERSION}"
-    return build_once(folder, build) / "synthetic.h5"
+    key = digest(parameters, count, size)
+    return build_once(cache / f"synthetic-v{FORMAT_VERSION}-{key}", build)
 
 
 def _draw_showers(count: int, rng: np.random.Generator) -> _Showers:

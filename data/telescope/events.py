@@ -11,7 +11,7 @@ from newbob.data.telescope.settings import TelescopeDataParams
 from newbob.utils.errors import UserError, did_you_mean
 from newbob.utils.formats.hdf5 import Hdf5File
 
-SETS = ("training", "validation", "test")
+SETS = ("train", "validation", "test")
 MAX_TELESCOPES = 512
 _BLOCK_BYTES = 2**23
 

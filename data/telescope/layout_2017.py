@@ -3,7 +3,6 @@
 import numpy as np
 
 from newbob.data.telescope.events import (
-    SETS,
     EventFile,
     Events,
     InputFormat,
@@ -17,7 +16,8 @@ from newbob.utils.errors import UserError
 from newbob.utils.formats.hdf5 import Hdf5File
 
 TELESCOPE_TABLE = "/Tel_Table"
-EVENT_TABLES = tuple(f"/E0/Events_{name.capitalize()}" for name in SETS)
+#: In the order of SETS.
+EVENT_TABLES = ("/E0/Events_Training", "/E0/Events_Validation", "/E0/Events_Test")
 
 
 class File2017(EventFile):

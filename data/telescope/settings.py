@@ -8,7 +8,9 @@ from newbob.utils.params import Params, setting
 
 MAX_IMAGE_SIZE = 1024
 
-MappingName = Literal["bilinear", "oversampling", "axial", "shifting", "nearest", "rebinning"]
+MappingName = Literal[
+    "bilinear", "bicubic", "oversampling", "axial", "shifting", "nearest", "rebinning"
+]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,35 +11,37 @@ from newbob.data.air_quality.corpus import load_stations, subset_samples
 from newbob.data.air_quality.samples import Samples
 from newbob.data.air_quality.stations import Station
 from newbob.models.air_quality import scores
+from newbob.models.air_quality.baselines import LeastSquares, climatologies, persistence
 from newbob.models.air_quality.forecasting import predict
-from newbob.models.air_quality.references import LeastSquares, climatologies, persistence
 from newbob.models.air_quality.scores import StationResult
 from newbob.utils.formats.csv_file import write_csv
 from newbob.utils.inference.job import InferenceJob
+from newbob.utils.inference.scored_sets import sets_to_score
 from newbob.utils.reporting.log import format_table, log, progress
 
 
 def evaluate(job: InferenceJob) -> None:
-    """Write the forecasts, scores, importances and plots of the subset `evaluate_on`."""
+    """Write the forecasts, scores, importances and plots of each of `scored_sets`."""
     from newbob.models.air_quality import plots  # training need not wait for Matplotlib
 
     params = job.predictor.params
-    subset = params.evaluate_on
+    subsets = sets_to_score(params.scored_sets, params.periods())
     stations, _ = load_stations(params, job.cache)
     ols = LeastSquares(subset_samples(stations, "train", params), params.season_harmonics)
     by_name = {station.name: station for station in stations}
-    results = [
-        _station_result(job, samples, by_name[samples.station.name], ols)
-        for samples in progress(subset_samples(stations, subset, params), "Stations")
-    ]
-    _record_scores(job, subset, results)
-    _write_tables(job, results)
-    for name, figure in plots.figures(results, params.target):
-        job.save_plot(name, figure)
+    for subset in subsets:
+        results = [
+            _station_result(job, subset, samples, by_name[samples.station.name], ols)
+            for samples in progress(subset_samples(stations, subset, params), "Stations")
+        ]
+        _record_scores(job, subset, results)
+        _write_tables(job, subset, results)
+        for name, figure in plots.figures(results, params.target):
+            job.save_plot(f"{subset}_{name}", figure)
 
 
 def _station_result(
-    job: InferenceJob, samples: Samples, station: Station, ols: LeastSquares
+    job: InferenceJob, subset: str, samples: Samples, station: Station, ols: LeastSquares
 ) -> StationResult:
     params = job.predictor.params
     network = functools.partial(predict, job.predictor, issue_days=samples.issue_days)
@@ -48,7 +50,7 @@ def _station_result(
         "model": network(samples.history),
         "persistence": persistence(samples, params.target_index),
         "ols": ols.predict(samples),
-        **climatologies(samples, station, params.evaluate_on, params, training_mean),
+        **climatologies(samples, station, subset, params, training_mean),
     }
     importance = {}
     if params.bootstrap_draws:
@@ -73,11 +75,11 @@ def _record_scores(job: InferenceJob, subset: str, results: Sequence[StationResu
     header = ["skill", *(f"day {lead}" for lead in range(1, observed.shape[1] + 1))]
     rows = [[name, *values] for name, values in scores.skill_by_lead(pooled, observed).items()]
     kind = "stations" if job.predictor.params.data else "synthetic stations"
-    log.info("%s samples from %d %s:", f"{len(observed):,}", len(results), kind)
+    log.info("%s %s samples from %d %s:", f"{len(observed):,}", subset, len(results), kind)
     log.info("%s", format_table([header, *rows]))
 
 
-def _write_tables(job: InferenceJob, results: Sequence[StationResult]) -> None:
+def _write_tables(job: InferenceJob, subset: str, results: Sequence[StationResult]) -> None:
     skill_rows: list[dict[str, object]] = []
     importance_rows: list[dict[str, object]] = []
     for result in results:
@@ -90,10 +92,10 @@ def _write_tables(job: InferenceJob, results: Sequence[StationResult]) -> None:
             importance_rows += [{"variable": variable, **row} for row in rows]
         # A name comes from the user's table, so it must not be able to choose the folder.
         file_name = re.sub(r"^\.|[^\w .-]", lambda found: f"%{ord(found[0]):02X}", result.name)
-        write_csv(job.output / "forecasts" / f"{file_name}.csv", _forecast_rows(result))
-    write_csv(job.output / "skill.csv", skill_rows)
+        write_csv(job.output / f"{subset}_forecasts" / f"{file_name}.csv", _forecast_rows(result))
+    write_csv(job.output / f"{subset}_skill.csv", skill_rows)
     if importance_rows:
-        write_csv(job.output / "importance.csv", importance_rows)
+        write_csv(job.output / f"{subset}_importance.csv", importance_rows)
 
 
 def _rows_by_lead(station: str, columns: Mapping[str, np.ndarray]) -> Iterator[dict[str, object]]:

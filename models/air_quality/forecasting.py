@@ -11,6 +11,7 @@ from newbob.utils.errors import UserError
 from newbob.utils.formats.csv_file import write_csv
 from newbob.utils.inference.job import InferenceJob
 from newbob.utils.inference.predictor import Predictor
+from newbob.utils.naming import absolute, common_folder
 from newbob.utils.reporting.log import format_table, log
 
 
@@ -27,10 +28,12 @@ def predict(predictor: Predictor, history: np.ndarray, issue_days: np.ndarray) -
 
 def forecast_tables(job: InferenceJob) -> None:
     """Write <name>.forecast.csv for each table. A table or station that cannot serve is skipped."""
-    pattern = job.predictor.params.file_pattern
-    tables = {path: root for root in job.inputs for path in find_tables(root, pattern)}
+    pattern, root = job.predictor.params.file_pattern, common_folder(job.inputs)
+    tables = sorted(
+        {path for given in job.inputs for path in find_tables(absolute(given), pattern)}
+    )
     owners = {path.resolve(): path for path in tables}
-    for path, root in tables.items():
+    for path in tables:
         output = job.output / f"{table_name(path, root)}{FORECAST_SUFFIX}"
         if output.resolve() in owners:
             other = owners[output.resolve()]

@@ -1,32 +1,33 @@
 """One forecasting network for all stations."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
 
 from newbob.data.air_quality.corpus import load_corpus
 from newbob.models.air_quality import networks
+from newbob.models.air_quality.baselines import season_waves
 from newbob.models.air_quality.evaluation import evaluate
 from newbob.models.air_quality.forecasting import forecast_tables
-from newbob.models.air_quality.references import season_waves
-from newbob.models.air_quality.settings import ForecastParams
 from newbob.utils.errors import UserError
 from newbob.utils.inference.job import InferenceJob
 from newbob.utils.source import Batch, Corpus
 from newbob.utils.training.model import Loss, Mode, Model, Outputs, Tensors
 
+if TYPE_CHECKING:
+    from newbob.models.air_quality.settings import AirQualityParams
+
 
 class OzoneNet(Model):
     """Maps `history` [B, days, variables] to `forecast` [B, leads], in the data's own units."""
 
-    params_class = ForecastParams
-
     @classmethod
-    def load_data(cls, params: ForecastParams, cache: Path) -> Corpus:
+    def load_data(cls, params: AirQualityParams, cache: Path) -> Corpus:
         return load_corpus(params, cache)
 
     def inputs(self) -> Mapping[str, tf.TensorSpec]:
@@ -129,10 +130,3 @@ class OzoneNet(Model):
                 curves[f"val_{name}"] = [row.get(f"val_{name}") for row in epochs]
         rates = [row["learning_rate"] for row in epochs]
         return {"history.json": curves, "history_lr.json": {"lr": rates}}
-
-
-@dataclass(frozen=True, kw_only=True)
-class AirQualityParams(ForecastParams):
-    """The settings of the air-quality recipe."""
-
-    model: type[Any] | None = OzoneNet

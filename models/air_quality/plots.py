@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from newbob.data.air_quality.samples import month_of
 from newbob.models.air_quality.scores import StationResult, skill_by_lead
+from newbob.utils.naming import plot_label
 
 _MAX_TIME_SERIES = 12
 _QUANTILE_BINS = 15
@@ -17,6 +18,7 @@ _MIN_BIN_SAMPLES = 10
 
 def figures(results: Sequence[StationResult], target: str) -> Iterator[tuple[str, Figure]]:
     """Each plot with its name. `target` labels the axes."""
+    target = plot_label(target)
     skills = [skill_by_lead(result.forecasts, result.samples.targets) for result in results]
     yield "skill", _station_boxes(skills, "Skill over stations (above 0: beats the reference)")
     if results[0].importance:
@@ -53,7 +55,7 @@ def _monthly(observed: np.ndarray, forecast: np.ndarray, months: np.ndarray, tar
     axes = figure.subplots()
     _grouped_boxes(axes, [calendar.month_abbr[month + 1] for month in present], series)
     axes.set_title("Forecasts and observations by month")
-    axes.set_ylabel(target, parse_math=False)
+    axes.set_ylabel(target)
     return figure
 
 
@@ -74,7 +76,7 @@ def _grouped_boxes(
             flierprops={"markersize": 2},
         )
         boxes["boxes"][0].set_label(label)
-    axes.set_xticks(range(len(groups)), groups, parse_math=False)
+    axes.set_xticks(range(len(groups)), [plot_label(group) for group in groups])
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
@@ -96,8 +98,8 @@ def _conditional_quantiles(observed: np.ndarray, forecast: np.ndarray, target: s
         axes.plot(centres, median, color="C0", label="median")
         axes.plot(centres, centres, "k--", linewidth=0.8, label="calibrated")
     figure.axes[0].legend()
-    figure.supxlabel(f"forecast {target}", parse_math=False)
-    figure.supylabel(f"observed {target}", parse_math=False)
+    figure.supxlabel(f"forecast {target}")
+    figure.supylabel(f"observed {target}")
     return figure
 
 
@@ -116,7 +118,7 @@ def _time_series(results: Sequence[StationResult], target: str) -> Figure:
             series = np.full(len(station.days), np.nan)  # days without a sample stay blank
             series[np.searchsorted(station.days, dates)] = values
             axes.plot(station.days, series, color=colour, linewidth=0.8, label=label)
-        axes.set_title(result.name, loc="left", fontsize="medium", parse_math=False)
-        axes.set_ylabel(target, parse_math=False)
+        axes.set_title(plot_label(result.name), loc="left", fontsize="medium")
+        axes.set_ylabel(target)
     panels[0].legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure

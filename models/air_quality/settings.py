@@ -1,18 +1,20 @@
 """The settings of the networks and of their evaluation. The defaults follow MLAir."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from newbob.data.air_quality.settings import AirQualityDataParams
+from newbob.models.air_quality.model import OzoneNet
 from newbob.utils.errors import UserError
 from newbob.utils.params import setting
 from newbob.utils.params.base import OptimizerName
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForecastParams(AirQualityDataParams):
-    """All settings of the recipe but the default model."""
+class AirQualityParams(AirQualityDataParams):
+    """Ozone forecasts from station tables."""
 
+    model: type[Any] | None = OzoneNet
     network: Literal["fcn", "cnn", "inception", "seasonal"] = setting("fcn", "The architecture.")
     dense_units: tuple[int, ...] = setting(
         (64, 32, 16), "Hidden layers of fcn, cnn and seasonal.", minimum=1, maximum=8192
@@ -34,8 +36,8 @@ class ForecastParams(AirQualityDataParams):
     )
 
     # Evaluation
-    evaluate_on: Literal["test", "validation"] = setting(
-        "test", "The subset that --infer scores.", free=True
+    scored_sets: tuple[Literal["validation", "test"], ...] = setting(
+        ("test",), "The sets that --infer scores if given no files.", free=True
     )
     bootstrap_draws: int = setting(
         20, "Draws behind each variable's importance; 0 for none.", minimum=0, free=True
@@ -55,3 +57,6 @@ class ForecastParams(AirQualityDataParams):
         super().check()
         if self.network == "seasonal" and not self.season_harmonics:
             raise UserError("network='seasonal' needs the season. Set season_harmonics=2.")
+
+
+OzoneNet.params_class = AirQualityParams

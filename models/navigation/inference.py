@@ -18,6 +18,7 @@ from newbob.utils.errors import UserError
 from newbob.utils.formats.csv_file import write_csv
 from newbob.utils.inference.job import InferenceJob
 from newbob.utils.inference.predictor import Predictor
+from newbob.utils.inference.scored_sets import sets_to_score
 from newbob.utils.reporting.log import log, progress
 
 _BATCH_SIZE = 128
@@ -25,7 +26,7 @@ _BATCH_SIZE = 128
 _INCREMENTS, _TRACK = "_increments.csv", "_track.csv"
 
 
-def run_inference(job: InferenceJob) -> None:
+def infer(job: InferenceJob) -> None:
     """Write tracks and, wherever there is ground truth, scores and plots."""
     if job.inputs:
         _infer_inputs(job)
@@ -49,9 +50,7 @@ def predict_increments(predictor: Predictor, flight: Flight, rows: np.ndarray) -
 
 def _evaluate_sets(job: InferenceJob) -> None:
     params, splits = job.predictor.params, job.predictor.facts["splits"]
-    sets = [name for name in params.scored_sets if splits[name]]
-    if not sets:
-        raise UserError(f"This run has no flights in scored_sets={params.scored_sets}. Change it.")
+    sets = sets_to_score(params.scored_sets, [name for name in splits if splits[name]])
     flights = load_flights(params, job.cache)
     for set_name in sets:
         scored = []

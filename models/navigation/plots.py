@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from newbob.data.navigation.flight import SIGNALS
 from newbob.models.navigation.tracks import ScoredFlight, integrate
 from newbob.utils.files import atomic_path
+from newbob.utils.naming import plot_label
 
 _UNITS = ("m/s",) * 3 + ("m",) * 3
 _STYLES: dict[str, dict[str, Any]] = {
@@ -45,7 +46,7 @@ def signals_figure(flight: ScoredFlight) -> Figure:
     for signal, axes in enumerate(figure.subplots(2, 3).flat):
         _draw_signal(axes, signal, flight.time, truth, predicted, "summed")
     figure.axes[0].legend()
-    figure.suptitle(_printable(flight.name), parse_math=False)
+    figure.suptitle(plot_label(flight.name))
     return figure
 
 
@@ -60,7 +61,7 @@ def tracks_figure(panels: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
         axes.plot(0, 0, "ko")
         axes.set(xlabel="east (m)", ylabel="north (m)")
         axes.set_aspect("equal", adjustable="datalim")
-        axes.set_title(_printable(title), parse_math=False, fontsize=10)
+        axes.set_title(plot_label(title), fontsize=10)
     figure.axes[0].legend()
     return figure
 
@@ -88,8 +89,3 @@ def _draw_signal(
     error = np.abs(predicted - truth)[:, signal].mean()
     axes.set_title(f"{SIGNALS[signal]}, {what}: MAE {error:.3g} {unit}", y=1)
     axes.set(xlabel="minutes", ylabel=unit)
-
-
-def _printable(name: str) -> str:
-    """A file name that is not valid Unicode would stop the font renderer."""
-    return name.encode("utf-8", "replace").decode()

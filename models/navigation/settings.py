@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from newbob.data.navigation.settings import FlightParams
-from newbob.models.navigation.network import InertialLSTM
+from newbob.data.navigation.settings import NavigationDataParams
+from newbob.models.navigation.model import InertialLSTM
 from newbob.utils.params import setting
 
 SetName = Literal["training", "validation", "test"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class NavigationParams(FlightParams):
+class NavigationParams(NavigationDataParams):
     """A stacked LSTM on windows of sensor readings."""
 
     model: type[Any] | None = InertialLSTM
@@ -35,7 +35,9 @@ class NavigationParams(FlightParams):
     )
 
     scored_sets: tuple[SetName, ...] = setting(
-        ("training", "validation", "test"), "The sets that --infer scores.", free=True
+        ("training", "validation", "test"),
+        "The sets that --infer scores if given no files.",
+        free=True,
     )
     pdf_sets: tuple[Literal["training", "validation", "test", "inputs"], ...] = setting(
         ("training", "validation", "test", "inputs"),

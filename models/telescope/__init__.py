@@ -7,7 +7,7 @@ from newbob.models.telescope.classifiers import (
     MultiInputModel,
     VariableInputModel,
 )
-from newbob.models.telescope.params import TelescopeParams
+from newbob.models.telescope.settings import TelescopeParams
 
 __all__ = [
     "MVCNN",

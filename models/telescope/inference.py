@@ -1,6 +1,5 @@
 """--infer: each event's gamma probability and, where its class is known, the scores."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +8,15 @@ from newbob.data.telescope.corpus import load_sets
 from newbob.data.telescope.events import InputFormat
 from newbob.data.telescope.source import SUFFIXES, EventSource, open_events
 from newbob.models.telescope import plots, scores
-from newbob.models.telescope.baseline import boosted_trees
+from newbob.models.telescope.baselines import boosted_trees
 from newbob.models.telescope.scores import Classified
 from newbob.utils.errors import UserError
 from newbob.utils.files import find_files
 from newbob.utils.formats.csv_file import write_csv
 from newbob.utils.inference.job import InferenceJob
 from newbob.utils.inference.predictor import Predictor
+from newbob.utils.inference.scored_sets import sets_to_score
+from newbob.utils.naming import absolute, common_folder
 from newbob.utils.reporting.log import log, progress
 
 
@@ -30,22 +31,16 @@ def infer(job: InferenceJob) -> None:
 
 
 def _infer_held_out(job: InferenceJob) -> None:
-    params, facts = job.predictor.params, job.predictor.facts
-    parameters = bool(facts["format"]["columns"])
-    sets = load_sets(params, job.cache, parameters)
-    name = params.scored_set
-    if name == "test" and not len(sets["test"]):
-        log.info("There are no test events, so the validation events are scored.")
-        name = "validation"
-    source = sets[name]
-    if not len(source):
-        raise UserError(f"This run has no {name} events. Name the files to classify after --infer.")
-    probabilities = _predict(job.predictor, source)
-    _write_events(job.output / f"{name}_events.csv", source, probabilities)
-    systems = {"model": _classified(source, probabilities)}
-    if parameters and (baseline := boosted_trees(sets["training"], source)) is not None:
-        systems["boosted_trees"] = _classified(source, baseline)
-    _report(job, name, systems, synthetic=params.data is None)
+    params, like = job.predictor.params, InputFormat(**job.predictor.facts["format"])
+    sets = load_sets(params, job.cache, bool(like.columns), like)  # --set can name other data
+    for name in sets_to_score(params.scored_sets, [name for name in sets if len(sets[name])]):
+        source = sets[name]
+        probabilities = _predict(job.predictor, source)
+        _write_events(job.output / f"{name}_events.csv", source, probabilities)
+        systems = {"model": _classified(source, probabilities)}
+        if like.columns and (baseline := boosted_trees(sets["train"], source)) is not None:
+            systems["boosted_trees"] = _classified(source, baseline)
+        _report(job, name, systems, synthetic=params.data is None)
 
 
 def _infer_files(job: InferenceJob) -> None:
@@ -73,15 +68,13 @@ def _infer_files(job: InferenceJob) -> None:
 
 def _output_names(job: InferenceJob) -> dict[Path, Path]:
     """For each input file, its table's name: its path below what all inputs have in common."""
-    paths, folders = [], []
-    for given in map(Path, map(os.path.abspath, job.inputs)):
-        found = find_files(given, SUFFIXES) if given.exists() else []
+    root = common_folder(job.inputs)
+    names: dict[Path, Path] = {}
+    for given in map(absolute, job.inputs):
+        found = find_files(given, SUFFIXES)
         if not found:
             job.skip(f"There is no {', '.join(SUFFIXES)} file at {given}. Check the path.")
-            continue
-        paths += found
-        folders.append(given if given.is_dir() else given.parent)
-    names = {path: path.relative_to(os.path.commonpath(folders)) for path in paths}
+        names |= {path: path.relative_to(root) for path in found}
     tables = {path: name.with_suffix(".csv") for path, name in names.items()}
     if len(set(tables.values())) < len(tables):  # such as a.h5 beside a.hdf5
         return {path: Path(f"{name}.csv") for path, name in names.items()}
@@ -104,7 +97,8 @@ def _classified(source: EventSource, probabilities: np.ndarray) -> Classified:
 
 
 def _write_events(path: Path, source: EventSource, probabilities: np.ndarray) -> None:
-    names = [file.path.name for file in source.files]
+    root = common_folder(file.path for file in source.files)
+    names = [absolute(file.path).relative_to(root).as_posix() for file in source.files]
     columns = {
         "file": [names[number] for number in source.file_numbers],
         "obs_id": source.ids[:, 0].tolist(),

@@ -1,9 +1,15 @@
 """The settings of the telescope networks and their scores."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from newbob.data.telescope.settings import TelescopeDataParams
+from newbob.models.telescope.classifiers import (
+    MVCNN,
+    ArrayClassifier,
+    MultiInputModel,
+    VariableInputModel,
+)
 from newbob.utils.errors import UserError
 from newbob.utils.params import setting
 
@@ -11,9 +17,10 @@ NetworkName = Literal["mobilenet", "alexnet", "resnet", "dense"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkParams(TelescopeDataParams):
-    """Everything but the default model, which is defined in terms of these."""
+class TelescopeParams(TelescopeDataParams):
+    """Gamma/proton classification for an array of Cherenkov telescopes."""
 
+    model: type[Any] | None = VariableInputModel
     batch_size: int = 64
 
     block: NetworkName = setting(
@@ -51,8 +58,8 @@ class NetworkParams(TelescopeDataParams):
         True, "Multiply each step's rate by all telescopes over the mean number triggered."
     )
 
-    scored_set: Literal["test", "validation"] = setting(
-        "test", "The events that --infer scores when it is given no files.", free=True
+    scored_sets: tuple[Literal["validation", "test"], ...] = setting(
+        ("test",), "The sets that --infer scores if given no files.", free=True
     )
     energy_edges: tuple[float, ...] = setting(
         (0.1, 0.3, 1.0, 3.0, 10.0, 30.0),
@@ -69,3 +76,11 @@ class NetworkParams(TelescopeDataParams):
             raise UserError("energy_edges must rise. Sort them, and give each once.")
         if not (self.dense_units and self.dense_head_units):
             raise UserError("dense_units and dense_head_units each need at least one layer.")
+        model = self.model or VariableInputModel
+        if self.combination != "concatenate" and issubclass(model, MVCNN | MultiInputModel):
+            raise UserError(f"{model.__name__} has its own combination. Leave that setting out.")
+        if self.share_blocks and not issubclass(model, MultiInputModel):
+            raise UserError(f"{model.__name__} always shares its block. Leave share_blocks out.")
+
+
+ArrayClassifier.params_class = TelescopeParams

@@ -2,8 +2,9 @@
 
     python main.py --params params/telescope/published.py --set data=path/to/events.h5
 
-With 15 telescopes a step takes about 3 seconds on two cores. It trains until it is stopped or
-max_minutes is reached. No score was published for it. Without data it runs on synthetic showers.
+With 5 of 15 telescopes triggered, expect about 5 seconds of CPU time a step. It trains until it is
+stopped or max_minutes is reached. No score was published for it. Without data it runs on synthetic
+showers.
 """
 
 from newbob.models.telescope import TelescopeParams, VariableInputModel

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from newbob.data.navigation.catalog import find_flights, read_flight
-from newbob.data.navigation.settings import FlightParams
-from newbob.data.navigation.synthetic import synthetic_topics, write_ulog
+from newbob.data.navigation.demo import synthetic_topics, write_ulog
+from newbob.data.navigation.settings import NavigationDataParams
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def read():
     """The one flight at a path."""
 
     def run(path, **settings):
-        params = FlightParams(**settings)
+        params = NavigationDataParams(**settings)
         (entry,) = find_flights([path], params, pytest.fail)
         return read_flight(entry, params)
 

@@ -5,7 +5,7 @@ import pytest
 
 from newbob.data.navigation import cache
 from newbob.data.navigation.corpus import load_corpus, load_flights
-from newbob.data.navigation.settings import FlightParams
+from newbob.data.navigation.settings import NavigationDataParams
 from newbob.data.navigation.splits import split_flights
 from newbob.utils.errors import UserError
 
@@ -21,7 +21,7 @@ def folder(tmp_path, write_table, flight_columns):
 def load(folder, tmp_path):
     def run(loader=load_corpus, **settings):
         chosen = {"data": folder, "window": 4, "validation_flights": ("sub/*",)} | settings
-        return loader(FlightParams(**chosen), tmp_path / "cache")
+        return loader(NavigationDataParams(**chosen), tmp_path / "cache")
 
     return run
 
@@ -115,11 +115,11 @@ def test_a_cached_flight_is_reused_and_a_damaged_one_made_again(load, tmp_path, 
 
 def test_the_split_is_whole_flights_and_follows_only_the_split_seed():
     names = [f"log_{number}" for number in range(548)]
-    split = split_flights(names, FlightParams())
+    split = split_flights(names, NavigationDataParams())
     assert [len(each) for each in split.values()] == [465, 83, 0]
     assert sorted(split["training"] + split["validation"]) == sorted(names)
-    assert split_flights(names[::-1], FlightParams(seed=1)) == split
-    assert split_flights(names, FlightParams(split_seed=1)) != split
+    assert split_flights(names[::-1], NavigationDataParams(seed=1)) == split
+    assert split_flights(names, NavigationDataParams(split_seed=1)) != split
 
 
 @pytest.mark.parametrize(
@@ -137,3 +137,17 @@ def test_the_split_is_whole_flights_and_follows_only_the_split_seed():
 def test_mistaken_settings_are_named(load, settings, message):
     with pytest.raises(UserError, match=message):
         load(**settings)
+
+
+def test_flights_whose_files_look_alike_do_not_share_a_cached_copy(load, monkeypatch):
+    monkeypatch.setattr(cache, "fingerprint_files", lambda files, folder: "alike")
+    assert [each.sensors["gyroscope"][0, 0] for each in load(load_flights).values()] == [
+        0,
+        100,
+        1000,
+    ]
+
+
+def test_a_validation_fraction_of_zero_trains_on_all_flights(load):
+    corpus = load(validation_flights=(), validation_fraction=0)
+    assert corpus.validation is None and len(corpus.splits["training"]) == 3

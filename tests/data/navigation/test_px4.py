@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from newbob.data.navigation.synthetic import write_ulog
+from newbob.data.navigation.demo import write_ulog
 from newbob.utils.errors import UserError
 
 SENSORS = ("gyroscope", "accelerometer", "magnetometer", "barometer")

@@ -21,7 +21,7 @@ def single_pixels(camera, method, size=None):
 def test_every_pixel_keeps_its_charge(hexagons, method, degrees):
     images = single_pixels(Camera(*hexagons(degrees=degrees)), method)
     np.testing.assert_allclose(images.sum((1, 2)), 1, rtol=1e-5)
-    assert images.min() >= 0
+    assert images.min() >= (-0.1 if method == "bicubic" else 0)
     assert not images[:, 0, 0].any()  # outside the camera
 
 
@@ -48,6 +48,23 @@ def test_bilinear_reproduces_a_plane(hexagons):
     centres = ((np.arange(30) + 0.5) / 30 - 0.5) * 2 * (4 + 1 / np.sqrt(3))
     expected = 2 * centres[:, None] - 3 * centres + 1
     np.testing.assert_allclose(image[8:22, 8:22], expected[8:22, 8:22], atol=1e-4)
+
+
+def test_bicubic_reproduces_a_quadratic_and_refuses_a_coarse_grid(hexagons):
+    def quadratic(x, y):
+        return x**2 - 2 * x * y + 3 * y**2 + y
+
+    camera = Camera(*hexagons(rings=6, degrees=7))
+    image = camera.mapping("bicubic", 30).sample(quadratic(*camera.points.T)[None])[0]
+    centres = ((np.arange(30) + 0.5) / 30 - 0.5) * 2 * (6 + 1 / np.sqrt(3))
+    expected = quadratic(centres[:, None], centres)
+    np.testing.assert_allclose(image[9:21, 9:21], expected[9:21, 9:21], atol=1e-4)
+
+    coarsest = single_pixels(camera, "bicubic", 16)
+    np.testing.assert_allclose(coarsest.sum((1, 2)), 1, rtol=1e-5)
+    assert np.abs(coarsest).sum((1, 2)).max() < 2
+    with pytest.raises(UserError, match="image_size of 16 or more"):
+        camera.mapping("bicubic", 15)
 
 
 def test_oversampling_gives_quarters_and_offsets_alternate_rows(hexagons):

@@ -69,7 +69,7 @@ def test_the_histories_follow_the_step_decay(run):
 
 
 def test_scores_are_those_of_the_saved_forecasts(run):
-    files = {path.name: pd.read_csv(path) for path in (run / "infer/forecasts").iterdir()}
+    files = {path.name: pd.read_csv(path) for path in (run / "infer/test_forecasts").iterdir()}
     assert sorted(files) == ["%2E.%2F%24%5Cx%24.csv", "town.csv"]
     town, rows = files["town.csv"], pd.concat(files.values())
     measured = TOWN.set_index("date")["o3"]
@@ -84,14 +84,14 @@ def test_scores_are_those_of_the_saved_forecasts(run):
 
     second = town[town["lead"] == 2]
     errors = second[["model", "ols"]].sub(second["observed"], axis=0).pow(2).mean()
-    skill = pd.read_csv(run / "infer/skill.csv", index_col=["station", "lead"])
+    skill = pd.read_csv(run / "infer/test_skill.csv", index_col=["station", "lead"])
     assert skill["model_vs_ols"]["town", 2] == pytest.approx(1 - errors["model"] / errors["ols"])
 
 
 def test_importance_and_plots(run):
-    importance = pd.read_csv(run / "infer/importance.csv").groupby("variable")["importance"]
+    importance = pd.read_csv(run / "infer/test_importance.csv").groupby("variable")["importance"]
     assert importance.max()["temp"] < 10 * importance.min()["o3"] < 0
-    plots = {path.stem for path in (run / "infer/plots").glob("*.png")}
+    plots = {path.stem[5:] for path in (run / "infer/plots").glob("test_*.png")}
     assert plots == {"skill", "importance", "monthly", "time_series", "conditional_quantiles"}
 
 
@@ -106,7 +106,7 @@ def test_a_table_that_ends_on_the_issue_day_gives_the_scored_forecast(run, cli, 
 
     forecast = pd.read_csv(tmp_path / "in/north/town.forecast.csv")
     assert forecast["date"].tolist() == ["2020-03-06", "2020-03-07"]
-    scored = pd.read_csv(run / "infer/forecasts/town.csv").query("issue_date == '2020-03-05'")
+    scored = pd.read_csv(run / "infer/test_forecasts/town.csv").query("issue_date == '2020-03-05'")
     np.testing.assert_allclose(forecast["forecast"], scored["model"], rtol=1e-5)
 
 
@@ -121,7 +121,7 @@ def test_changing_the_future_changes_no_weight_and_no_forecast(run, cli, tmp_pat
 
     runs = (run, tmp_path / "changed")
     np.testing.assert_equal(*(dict(newbob.load(each).weights) for each in runs))
-    before, after = (pd.read_csv(each / "infer/forecasts/town.csv") for each in runs)
+    before, after = (pd.read_csv(each / "infer/test_forecasts/town.csv") for each in runs)
     systems = ["model", "persistence", "ols", "climatology_3", "climatology_4"]
     past = before["issue_date"] <= day
     pd.testing.assert_frame_equal(before[past][systems], after[past][systems], check_exact=True)
@@ -135,3 +135,20 @@ def test_beijing_reaches_its_targets(root, real_data, cli, tmp_path):
     scores = json.loads((tmp_path / "run/infer/scores.json").read_text())["test"]
     assert 1 - scores["model"]["mse"] / scores["persistence"]["mse"] >= 0.28
     assert scores["model"]["mse"] < scores["ols"]["mse"]
+
+
+def test_tables_of_one_name_in_two_folders_each_get_their_forecast(run, cli, tmp_path):
+    for folder, days in (("north", 10), ("south", 11)):
+        (tmp_path / folder).mkdir()
+        TOWN[:days].to_csv(tmp_path / folder / "now.csv", index=False)
+        (tmp_path / folder / "readme.txt").write_text("no table")
+    cli("--infer", "north", "south", "--run-dir", run, "--output", "out", file_pattern="*.csv")
+    forecasts = [pd.read_csv(f"out/{folder}/now.forecast.csv") for folder in ("north", "south")]
+    assert [each["issue_date"][0] for each in forecasts] == ["2018-01-10", "2018-01-11"]
+
+
+def test_the_validation_period_has_results_of_its_own(run, cli, tmp_path):
+    cli("--infer", "--run-dir", run, "--output", "out", scored_sets="validation", bootstrap_draws=0)
+    assert list(json.loads((tmp_path / "out/scores.json").read_text())) == ["validation"]
+    dates = pd.read_csv("out/validation_forecasts/town.csv")["date"]
+    assert dates.between("2019-07-01", "2019-12-31").all()

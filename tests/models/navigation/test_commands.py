@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import newbob
 from newbob.data.navigation.catalog import find_flights, read_flight
-from newbob.data.navigation.synthetic import synthetic_topics, write_ulog
+from newbob.data.navigation.demo import synthetic_topics, write_ulog
 from newbob.main import main
 from newbob.params.navigation import published
 from newbob.utils.inference.predictor import build_inference_graph

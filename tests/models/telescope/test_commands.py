@@ -97,3 +97,18 @@ def test_parameters_train_without_validation_beside_the_trees(cli, root, tmp_pat
     assert scores["model"]["auc"] > 0.85 and scores["boosted_trees"]["auc"] > 0.85
     cli("--export", "onnx", "--run-dir", "run")  # compares outputs, with missing values too
     assert (tmp_path / "run/export/model.onnx").is_file()
+
+
+def test_other_data_for_the_held_out_sets_must_be_of_the_trained_array(run, cli, tmp_path):
+    for name in ("gamma", "proton"):
+        (tmp_path / "data" / name).mkdir(parents=True)
+        shutil.copy(next(run.parent.rglob("synthetic.h5")), tmp_path / "data" / name / "1.h5")
+    arguments = ("--infer", "--run-dir", run, "--output", "out")
+    cli(*arguments, data="data", scored_sets="validation,test")
+    assert list(json.loads((tmp_path / "out/scores.json").read_text())) == ["validation", "test"]
+    files = {row["file"] for row in rows_of(tmp_path / "out/validation_events.csv")}
+    assert files == {"gamma/1.h5", "proton/1.h5"}
+
+    with tables.open_file("data/gamma/1.h5", "a") as file:
+        file.root.Tel_Table.cols.tel_x[0] = 500
+    assert "stands 500 m from" in cli(*arguments, data="data/gamma", status=2).err

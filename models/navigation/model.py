@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from newbob.data.navigation.corpus import load_corpus
 from newbob.models.layers import dense, dropout, recurrent
-from newbob.models.navigation.inference import run_inference
+from newbob.models.navigation import inference
 from newbob.utils.inference.job import InferenceJob
 from newbob.utils.source import Batch, Corpus
 from newbob.utils.training.model import Loss, Mode, Model, Outputs, Tensors
@@ -65,4 +65,4 @@ class InertialLSTM(Model):
 
     @classmethod
     def infer(cls, job: InferenceJob) -> None:
-        run_inference(job)
+        inference.infer(job)

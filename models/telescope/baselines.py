@@ -14,6 +14,8 @@ def boosted_trees(training: EventSource, scored: EventSource) -> np.ndarray | No
 
     None if the training rows lack one of the classes.
     """
+    if not len(training):
+        return None
     rows, labels = sample_parameters(training)
     if np.bincount(labels, minlength=2).min() < 2:
         return None

@@ -7,20 +7,30 @@ import numpy as np
 
 from newbob.data.navigation.recording import GRAVITY
 from newbob.data.navigation.rotations import from_quaternions
+from newbob.data.navigation.settings import NavigationDataParams
 from newbob.data.navigation.ulog import MAGIC, Topics
+from newbob.utils.errors import UserError
+from newbob.utils.files import build_once
+from newbob.utils.fingerprint import digest
 
-#: Raise this when the flights change, so that cached ones are not reused.
-VERSION = 1
+FORMAT_VERSION = 1
 _RATE = 50  # Hz
 _DRAG = 0.3  # 1/s. It tilts the vehicle with its speed, which is what a network can learn.
 _EARTH_FIELD = np.array([0.21, 0.01, 0.43])  # gauss
 _ULOG_TYPES = {"uint64": "uint64_t", "uint16": "uint16_t", "uint8": "uint8_t", "float32": "float"}
 
 
-def write_synthetic_flights(folder: Path, count: int, seconds: float) -> None:
-    """The same `count` logs every time."""
-    for number in range(count):
-        write_ulog(folder / f"synthetic_{number:03}.ulg", synthetic_topics(number, seconds))
+def demo_folder(params: NavigationDataParams, cache: Path) -> Path:
+    """The folder of synthetic logs, which is generated on first use."""
+    if params.imu_file:
+        raise UserError("imu_file describes your tables, but data is unset. Add --set data=FOLDER.")
+    count, seconds = params.demo_flights, params.demo_seconds
+
+    def build(folder: Path) -> None:
+        for number in range(count):
+            write_ulog(folder / f"synthetic_{number:03}.ulg", synthetic_topics(number, seconds))
+
+    return build_once(cache / f"synthetic-v{FORMAT_VERSION}-{digest(count, seconds)}", build)
 
 
 def synthetic_topics(seed: int, seconds: float) -> Topics:
