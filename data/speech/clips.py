@@ -6,10 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from newbob.data.speech.examples import Clip, Mixer, Sounds
+from newbob.data.speech.listing import Recording
 from newbob.data.speech.mixing import excerpt
 from newbob.data.speech.settings import SpeechDataParams
 from newbob.data.speech.sources import fixed_rng
+from newbob.utils.errors import UserError
 
 _MAX_NAME = 40
 
@@ -51,7 +55,8 @@ def paired_clips(sounds: Sounds) -> LazyClips:
 def mixed_clips(sounds: Sounds, params: SpeechDataParams, set_name: str) -> LazyClips:
     """`test_examples` mixtures that use all utterances, and all noises, equally often.
 
-    With `test_snrs`, neighbouring clips differ in their SNR alone.
+    With `test_snrs`, neighbouring clips differ in their SNR alone, and the count is rounded up
+    so that every SNR has the same utterances.
     """
     mixer, speech, noise = Mixer(sounds, params), sounds.material.speech, sounds.material.noise
     order = fixed_rng(params, f"order of {set_name}", 0)
@@ -65,14 +70,27 @@ def mixed_clips(sounds: Sounds, params: SpeechDataParams, set_name: str) -> Lazy
         recording = noise[noise_order[(turn + shift) % len(noise)]]
         rng, sound = fixed_rng(params, set_name, turn), sounds[utterance.path]
         length = min(sound.length, round(params.test_seconds * params.sample_rate))
-        waves = [excerpt(each, length, rng) for each in (sound, sounds[recording.path])]
+        waves = excerpt(sound, length, rng), _audible_excerpt(sounds, recording, length, rng)
         stems = [_file_name(item.path.stem)[:_MAX_NAME] for item in (utterance, recording)]
         return mixer.combine(waves[0], waves[1], snr, rng)._replace(
             name="_".join([f"{index:05d}", *stems]),
             noise_type=recording.noise_type or recording.name,
         )
 
-    return LazyClips(params.test_examples, make)
+    return LazyClips(math.ceil(params.test_examples / len(snrs)) * len(snrs), make)
+
+
+def _audible_excerpt(
+    sounds: Sounds, noise: Recording, length: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Noise files are often padded with zeros. A clip without noise would score 100 dB."""
+    wave = excerpt(sounds[noise.path], length, rng)
+    if wave.any():
+        return wave
+    whole = sounds[noise.path].read()
+    if not whole.any():
+        raise UserError(f"The noise {noise.path} is silent, so it makes no test clip. Remove it.")
+    return np.resize(np.roll(whole, -int(np.argmax(whole != 0))), length)
 
 
 def _file_name(text: str) -> str:

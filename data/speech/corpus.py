@@ -40,6 +40,8 @@ def load_corpus(params: SpeechDataParams, cache: Path) -> Corpus:
     sets = {n: Sounds(m, params.sample_rate, cache) for n, m in _split(params, cache).items()}
     waves = {name: _wave_source(name, sounds, params) for name, sounds in sets.items()}
     summary = describe_sets(sets, params.sample_rate)
+    if sets["train"].material.paired:
+        summary += _note_unused(params, NOISE_AUGMENTATIONS, "pairs are already mixed")
     sources: dict[str, Source] = dict(waves)
     if "validation" in waves:
         sources["validation"] = Fixed(waves["validation"], "validation")
@@ -96,8 +98,7 @@ def _split(params: SpeechDataParams, cache: Path) -> dict[str, Material]:
         params = dataclasses.replace(params, data=str(demo_folder(params, cache)))
     main, validation, test = (find_material(params, part) for part in ("", "validation_", "test_"))
     if main.paired:
-        reason = "pairs are already mixed"
-        _refuse_set(params, ("rir", "reverb_share", *NOISE_AUGMENTATIONS), reason)
+        _refuse_set(params, ("rir", "reverb_share"), "pairs are already mixed")
     elif params.reverb_share and not main.rooms:
         raise UserError("reverb_share needs impulse responses. Add data/rir/, or set rir.")
     return split(main, validation, test, params)
@@ -113,26 +114,37 @@ def _wave_source(name: str, sounds: Sounds, params: SpeechDataParams) -> WaveSou
 
 
 def _existing_corpus(path: Path, params: SpeechDataParams, cache: Path) -> Corpus:
-    unusable = (*RECORDING_SETTINGS, "reverb_share", "prepared_format", *_AUGMENTATIONS)
+    unusable = (*RECORDING_SETTINGS, "reverb_share", "prepared_format")
     _refuse_set(params, unusable, f"{path} is already prepared")
     sources = prepared.open_prepared(path, prepared.SET_NAMES, params, cache)
     names = _FITTED if params.validation_examples else ("train",)
     if missing := [name for name in names if name not in sources]:
         remedy = "Add it" + (", or set validation_examples=0" if missing == ["validation"] else "")
         raise UserError(f"{path} has no set called {missing[0]}. {remedy}.")
+    summary = [f"{name}: {len(source)} prepared examples" for name, source in sources.items()]
+    summary += _note_unused(params, _AUGMENTATIONS, "the examples are already prepared")
     return Corpus(
         train=sources["train"],
         validation=sources["validation"] if params.validation_examples else None,
         fingerprint=digest([sources[name].fingerprint for name in names]),
-        summary=tuple(f"{n}: {len(source)} prepared examples" for n, source in sources.items()),
+        summary=tuple(summary),
     )
 
 
-def _refuse_set(params: SpeechDataParams, names: Sequence[str], reason: str) -> None:
+def _in_use(params: SpeechDataParams, names: Sequence[str]) -> list[str]:
     unset = defaults(SpeechDataParams)
-    if changed := [name for name in names if getattr(params, name) not in (unset[name], 0)]:
-        remedy = ", ".join(f"{name}={unset[name]}" for name in changed)
+    return [name for name in names if getattr(params, name) not in (unset[name], 0)]
+
+
+def _refuse_set(params: SpeechDataParams, names: Sequence[str], reason: str) -> None:
+    if remedy := ", ".join(f"{name}=None" for name in _in_use(params, names)):
         raise UserError(f"Some settings cannot apply, since {reason}. Set {remedy}.")
+
+
+def _note_unused(params: SpeechDataParams, names: Sequence[str], reason: str) -> list[str]:
+    """Augmentation is not refused, so that one params file serves every kind of corpus."""
+    unused = ", ".join(_in_use(params, names))
+    return [f"Not used, since {reason}: {unused}."] if unused else []
 
 
 def _without_augmentation(params: SpeechDataParams) -> SpeechDataParams:

@@ -1,5 +1,6 @@
 """The synthetic demo corpus, written as ordinary WAV files in the ordinary layout."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ NOISE_ROUND = (
     "coloured", "rumble", "babble", "modulated", "hum", "clatter",
     "coloured", "rumble", "babble", "tones",
 )  # fmt: skip
+_THREADS = 2  # a third of the work holds Python's lock, so more gain little
 
 
 def demo_folder(params: SpeechDataParams, cache: Path) -> Path:
@@ -36,18 +38,24 @@ def demo_folder(params: SpeechDataParams, cache: Path) -> Path:
 
 
 def _write(folder: Path, count: int, rate: int, rooms: bool) -> None:
-    for index in progress(range(count), "Synthesising", unit="voice"):
-        rng = np.random.default_rng([FORMAT_VERSION, index])
-        voice = draw_voice(rng)
-        for take in range(UTTERANCES_PER_SPEAKER):
-            level = 10 ** (rng.uniform(-30, -18) / 20)
-            path = folder / "clean" / f"voice{index:03d}" / f"voice{index:03d}-{take}.wav"
-            _save(path, level * speak(voice, SECONDS, rate, rng), rate)
-        kind = NOISE_ROUND[index % len(NOISE_ROUND)]
-        noise = 0.05 * make_noise(kind, SECONDS * rate, rate, rng)
-        _save(folder / "noise" / kind / f"{kind}{index:03d}.wav", noise, rate)
-        if rooms:
-            _save(folder / "rir" / f"room{index:03d}.wav", make_room(rate, rng), rate)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        done = pool.map(lambda index: _write_speaker(folder, index, rate, rooms), range(count))
+        list(progress(done, "Synthesising", total=count, unit="voice"))
+
+
+def _write_speaker(folder: Path, index: int, rate: int, rooms: bool) -> None:
+    """A voice's utterances, a noise and perhaps a room, which depend on `index` alone."""
+    rng = np.random.default_rng([FORMAT_VERSION, index])
+    voice = draw_voice(rng)
+    for take in range(UTTERANCES_PER_SPEAKER):
+        level = 10 ** (rng.uniform(-30, -18) / 20)
+        path = folder / "clean" / f"voice{index:03d}" / f"voice{index:03d}-{take}.wav"
+        _save(path, level * speak(voice, SECONDS, rate, rng), rate)
+    kind = NOISE_ROUND[index % len(NOISE_ROUND)]
+    noise = 0.05 * make_noise(kind, SECONDS * rate, rate, rng)
+    _save(folder / "noise" / kind / f"{kind}{index:03d}.wav", noise, rate)
+    if rooms:
+        _save(folder / "rir" / f"room{index:03d}.wav", make_room(rate, rng), rate)
 
 
 def _save(path: Path, wave: np.ndarray, rate: int) -> None:

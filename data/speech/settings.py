@@ -35,8 +35,13 @@ def _path(meaning: str) -> Any:
     return setting(None, meaning, path=True)
 
 
-def _share(default: float | None, meaning: str) -> Any:
-    return setting(default, meaning, minimum=0, maximum=1)
+def _share(meaning: str) -> Any:
+    return setting(0.0, meaning, minimum=0, maximum=1)
+
+
+def _of_loss(default: Any, meaning: str, **bounds: Any) -> Any:
+    """A setting that shapes the validation examples or their frames, and so the loss."""
+    return setting(default, meaning, defines_loss=True, **bounds)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,12 +49,12 @@ class SpeechDataParams(Params):
     """Where the recordings are, and how they are split, mixed and framed."""
 
     # Signal
-    sample_rate: int = setting(
+    sample_rate: int = _of_loss(
         8000, "Audio is resampled to this, in Hz.", minimum=4000, maximum=96000
     )
-    fft_size: int = setting(256, "Samples in an STFT frame; even.", minimum=16, maximum=8192)
-    hop_size: int = setting(128, "Samples between frames; at most fft_size / 2.", minimum=1)
-    clip_seconds: float = setting(
+    fft_size: int = _of_loss(256, "Samples in an STFT frame; even.", minimum=16, maximum=8192)
+    hop_size: int = _of_loss(128, "Samples between frames; at most fft_size / 2.", minimum=1)
+    clip_seconds: float = _of_loss(
         3.0, "Length of a training or validation example.", above=0, maximum=120
     )
 
@@ -69,7 +74,7 @@ class SpeechDataParams(Params):
     test_sets: dict[str, str] = setting(
         {}, "Further test sets by name, each laid out like data.", path=True, free=True
     )
-    speaker_pattern: str | None = setting(
+    speaker_pattern: str | None = _of_loss(
         None, "A regular expression that finds the speaker in a file's name, as in 'p[0-9]+'."
     )
     demo_speakers: int = setting(
@@ -77,41 +82,41 @@ class SpeechDataParams(Params):
     )
 
     # Splits
-    split_seed: int = setting(
+    split_seed: int = _of_loss(
         0, "Fixes the splits and the validation, test and prepared mixtures.", minimum=0
     )
-    validation_fraction: float = setting(
+    validation_fraction: float = _of_loss(
         0.05, "Share of utterances held out for validation.", above=0, below=0.5
     )
-    test_fraction: float = setting(
+    test_fraction: float = _of_loss(
         0.05,
         "Share of utterances held out for each of test_cc and test_oc.",
         minimum=0,
         maximum=0.25,
     )
-    noise_fraction: float = setting(
+    noise_fraction: float = _of_loss(
         0.08,
         "Share of noises and rooms held out for each of validation and test_oc; 0 shares them all.",
         minimum=0,
         below=0.5,
     )
-    split_counts: tuple[int, int] | None = setting(
+    split_counts: tuple[int, int] | None = _of_loss(
         None,
         "Split each speaker's sorted files by count: (train, validation), the rest to test_cc.",
         minimum=1,
     )
 
     # Mixing
-    mix_type: Literal["SNR", "LINEAR"] = setting(
+    mix_type: Literal["SNR", "LINEAR"] = _of_loss(
         "SNR", "Scale the noise to an SNR, or by a factor uniform in [0, 1)."
     )
-    snr_range: tuple[int, int] = setting(
+    snr_range: tuple[int, int] = _of_loss(
         (-5, 5), "Lowest and highest SNR, in whole dB.", minimum=-60, maximum=100
     )
     examples_per_epoch: int = setting(
         48000, "Training examples in an epoch.", minimum=1, maximum=10**8
     )
-    validation_examples: int = setting(
+    validation_examples: int = _of_loss(
         12000, "Fixed validation examples; 0 trains without validation.", minimum=0, maximum=10**7
     )
     test_examples: int = setting(
@@ -131,10 +136,13 @@ class SpeechDataParams(Params):
         maximum=3600,
         free=True,
     )
-    reverb_share: float | None = _share(
-        None, "Share of mixtures in a room; None for half if there are impulse responses."
+    reverb_share: float | None = _of_loss(
+        None,
+        "Share of mixtures in a room; None for half if there are impulse responses.",
+        minimum=0,
+        maximum=1,
     )
-    reverb_target: Literal["dry", "reverberant"] = setting(
+    reverb_target: Literal["dry", "reverberant"] = _of_loss(
         "dry", "Whether the model learns to remove the room too, or the noise only."
     )
 
@@ -163,12 +171,12 @@ class SpeechDataParams(Params):
     balance_noise_types: bool = setting(
         False, "Draw each type of noise equally often, not each file."
     )
-    synthetic_noise_share: float = _share(0.0, "Share of noises that are synthesised.")
-    babble_share: float = _share(0.0, "Share of noises that are a crowd of training speakers.")
-    clean_share: float = _share(0.0, "Share of mixtures that are nearly clean (30 to 60 dB).")
+    synthetic_noise_share: float = _share("Share of noises that are synthesised.")
+    babble_share: float = _share("Share of noises that are a crowd of training speakers.")
+    clean_share: float = _share("Share of mixtures that are nearly clean (30 to 60 dB).")
 
     # Prepared corpora
-    prepared_format: Literal["tfrecord", "hdf5"] | None = setting(
+    prepared_format: Literal["tfrecord", "hdf5"] | None = _of_loss(
         None, "Write the examples once in this format and train from there; None mixes afresh."
     )
     prepared_dir: str | None = setting(
@@ -202,10 +210,11 @@ class SpeechDataParams(Params):
         if self.synthetic_noise_share + self.babble_share > 1:
             raise UserError("synthetic_noise_share and babble_share exceed 1 together. Lower one.")
         for name in self.test_sets:
-            if name in ("test_cc", "test_oc") or not re.fullmatch(r"\w[\w .+-]{0,99}", name):
+            taken = name in ("test_cc", "test_oc", "input")
+            if taken or not re.fullmatch(r"\w[\w .+-]{0,99}", name):
                 raise UserError(
                     f"test_sets cannot have the name {name!r}. Use letters, digits, '_' and '-', "
-                    "and neither test_cc nor test_oc."
+                    "and none of the names test_cc, test_oc and input."
                 )
         try:
             re.compile(self.speaker_pattern or "")

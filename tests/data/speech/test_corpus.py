@@ -8,6 +8,7 @@ import soundfile
 from newbob.data.speech import decoded
 from newbob.data.speech.settings import SpeechDataParams
 from newbob.utils.errors import UserError
+from newbob.utils.params.fields import declarations
 
 
 def test_the_fingerprint_follows_content_and_not_place_or_test_settings(studio):
@@ -168,3 +169,53 @@ def test_the_real_corpus_keeps_most_of_its_audio_for_training(studio, real_data)
     splits = studio.corpus(data=real_data / "speech").splits
     assert len(splits["train"]["speech"]) > 250 and len(splits["train"]["noise"]) > 65
     assert "p232" not in str(splits)
+
+
+def test_pairs_train_with_settings_for_noise_and_name_those_unused(studio):
+    studio.paired()
+    settings = {"max_noises": 2, "babble_share": 0.1}
+    assert "already mixed: max_noises, babble_share." in studio.corpus(**settings).summary[-1]
+    np.testing.assert_equal(studio.batch(**settings), studio.batch())
+    with pytest.raises(UserError, match="already mixed. Set reverb_share=None"):
+        studio.corpus(reverb_share=0.5)
+
+
+def test_noise_padded_with_zeros_is_still_in_every_test_clip(studio):
+    studio.mixable(noises=0)
+    studio.save("noise/knock.wav", np.pad(np.full(50, 0.1), (20_000, 20_000)))
+    for clip in studio.test_sets(noise_fraction=0, test_examples=8)["test_oc"]:
+        ratio = np.linalg.norm(clip.clean) / np.linalg.norm(clip.noisy - clip.clean)
+        assert 20 * np.log10(ratio) == pytest.approx(clip.snr, abs=1e-3)
+    studio.save("noise/knock.wav", np.zeros(9000))
+    with pytest.raises(UserError, match="knock.wav is silent"):
+        studio.test_sets(noise_fraction=0)["test_oc"][0]
+
+
+def test_every_test_snr_gets_as_many_clips(studio):
+    studio.mixable()
+    clips = studio.test_sets(test_examples=4, test_snrs=(0, 5, 10))["test_oc"]
+    assert Counter(clip.snr for clip in clips) == {0: 2, 5: 2, 10: 2}
+
+
+@pytest.mark.parametrize(
+    "name, value",
+    [
+        ("sample_rate", 16000),
+        ("clip_seconds", 0.4),
+        ("split_seed", 1),
+        ("mix_type", "LINEAR"),
+        ("snr_range", (10, 20)),
+        ("validation_examples", 3),
+        ("seed", 1),
+        ("examples_per_epoch", 7),
+        ("test_examples", 7),
+        ("speech_filter_db", 6),
+        ("level_range", (-30, -20)),
+    ],
+)
+def test_a_setting_defines_the_loss_if_it_changes_the_validation_audio(studio, name, value):
+    studio.mixable()
+    sources = (studio.corpus(**settings).validation for settings in ({}, {name: value}))
+    before, after = (each.read(*[np.arange(len(each))] * 2)["noisy"] for each in sources)
+    changed = not np.array_equal(before, after)
+    assert declarations(SpeechDataParams)[name].defines_loss == changed

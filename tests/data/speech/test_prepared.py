@@ -76,8 +76,9 @@ def test_a_prepared_corpus_serves_as_data_without_its_recordings(studio, kind):
     assert 0.1 < np.abs(clip.noisy).max() < 0.3
     with pytest.raises(UserError, match="prepared with sample_rate=8000"):
         studio.corpus(data=folder, sample_rate=16000)
-    with pytest.raises(UserError, match="already prepared. Set babble_share=0"):
-        studio.corpus(data=folder, babble_share=0.5)
+    with pytest.raises(UserError, match="already prepared. Set reverb_share=None"):
+        studio.corpus(data=folder, reverb_share=0.5)
+    assert "prepared: babble_share." in studio.corpus(data=folder, babble_share=0.5).summary[-1]
 
 
 @pytest.mark.parametrize("kind", FORMATS)
