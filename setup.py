@@ -50,6 +50,7 @@ setup(
         "pystoi",
         "scipy",
         "soxr",
+        "threadpoolctl",
     ],
     extras_require=EXTRAS,
 )

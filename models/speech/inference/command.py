@@ -4,6 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from newbob.data.speech.corpus import load_test_sets
 from newbob.models.speech.inference.enhancer import Enhancer
@@ -28,7 +29,8 @@ def infer(job: InferenceJob) -> None:
         raise UserError("--infer - takes no other input and no --reference. Leave them out.")
     if job.reference and not job.inputs:
         raise UserError("--reference needs the noisy files too. Name them after --infer.")
-    with closing(Enhancer(job.predictor)) as enhancer:
+    # The scores multiply small matrices, between which further BLAS threads would only spin.
+    with closing(Enhancer(job.predictor)) as enhancer, threadpool_limits(1, "blas"):
         if piped:
             enhance_standard_input(enhancer)
             return
@@ -36,7 +38,7 @@ def infer(job: InferenceJob) -> None:
         scoreboard, exhibits = Scoreboard(job), Exhibits(job, folder)
         if job.inputs:
             plan = make_plan(job.inputs, job.output, job.reference, folder.earlier_outputs())
-            folder.begin(plan)
+            folder.begin(plan, scoring=job.reference is not None)
             enhance_recordings(job, enhancer, plan.recordings, scoreboard, exhibits)
         else:
             _enhance_test_sets(job, enhancer, folder, scoreboard, exhibits)
@@ -54,7 +56,7 @@ def _enhance_test_sets(
     test_sets = load_test_sets(params, job.cache)
     if not any(map(len, test_sets.values())):
         raise UserError("This run has no test data. Name recordings after --infer.")
-    folder.begin(Plan(recordings=[], originals=[]))
+    folder.begin(Plan(recordings=[], originals=[]), scoring=True)
     for test_set, clips in test_sets.items():
         for index in progress(range(len(clips)), test_set):
             try:

@@ -5,9 +5,10 @@ import itertools
 import re
 from pathlib import Path
 
-from newbob.models.speech.inference.plan import Plan, file_identity
+from newbob.models.speech.inference.plan import SET_NAME, Plan, file_identity
 from newbob.utils.errors import UserError
 from newbob.utils.files import read_json, write_json
+from newbob.utils.reporting.log import log
 
 RECORD = ".written.json"
 FORMAT = 1
@@ -16,8 +17,8 @@ FORMAT = 1
 class OutputFolder:
     """Records what inference writes here, so that the next one can tell it from the user's files.
 
-    Enhanced recordings stay. Exhibits, the plots and samples of the report, last until the next
-    inference.
+    Enhanced recordings stay. Exhibits, the plots and samples of the report, go with the scores
+    of their set.
     """
 
     def __init__(self, path: Path) -> None:
@@ -35,10 +36,17 @@ class OutputFolder:
         """The files that earlier commands wrote."""
         return [self.path / name for name in self._recordings + self._exhibits]
 
-    def begin(self, plan: Plan) -> None:
-        """Reserve the plan's targets, and remove the earlier exhibits that it does not read."""
+    def begin(self, plan: Plan, *, scoring: bool) -> None:
+        """Reserve the plan's targets, and remove the earlier exhibits that it does not read.
+
+        Without `scoring`, the results of the test sets stay.
+        """
+        if not scoring:
+            self._settle_earlier_scores()
         originals = set(map(file_identity, plan.originals))
         for name in list(self._exhibits):
+            if not scoring and not name.partition("/")[2].startswith(f"{SET_NAME}_"):
+                continue
             path = self.path / name
             if not path.exists() or file_identity(path) not in originals:
                 self._exhibits.remove(name)
@@ -60,6 +68,17 @@ class OutputFolder:
         self._record_exhibits([folder / name for name in files])
         return folder
 
+    def _settle_earlier_scores(self) -> None:
+        """Those of earlier recordings would be taken for the scores of the new ones."""
+        scores = self.path / "scores.json"
+        if not ((self.path / RECORD).is_file() and scores.is_file()):
+            return
+        if SET_NAME in read_json(scores):
+            self._remove(scores)
+            self._remove(self.path / "scores_by_item.csv")
+        else:
+            log.info("%s keeps the test sets' scores. To score yours, add --reference.", scores)
+
     def _record_exhibits(self, paths: list[Path]) -> None:
         self._exhibits += [path.relative_to(self.path).as_posix() for path in paths]
         self._save_record()
@@ -69,7 +88,8 @@ class OutputFolder:
         write_json(self.path / RECORD, record)
 
     def _unused_path(self, folder: str, title: str, suffix: str) -> Path:
-        stem = re.sub(r"[^\w-]+", "_", title)[-60:]
+        stem = re.sub(r"[^\w-]+", "_", title)
+        stem = stem[:20] + stem[20:][-40:]  # the set's name, and the end of the clip's
         names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         paths = (self.path / folder / f"{name}{suffix}" for name in names)
         return next(path for path in paths if not path.exists() and path not in self._reserved)

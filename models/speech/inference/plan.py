@@ -10,6 +10,8 @@ from newbob.data.speech.audio import AUDIO_SUFFIXES
 from newbob.utils.errors import UserError
 from newbob.utils.files import find_files
 
+#: What scores, plots and samples call the user's files.
+SET_NAME = "input"
 #: Audio that libsndfile cannot read. It is found too, so that it is named instead of passed over.
 FOREIGN_SUFFIXES = (".aac", ".amr", ".m4a", ".webm", ".wma")
 
@@ -53,7 +55,7 @@ def make_plan(
         for name, path in sources.items()
     ]
     plan = Plan(recordings, [*sources.values(), *clean.values()])
-    _refuse_overwriting(plan)
+    _refuse_overwriting(plan, set(earlier_outputs))
     return plan
 
 
@@ -109,7 +111,7 @@ def _match_references(
     return matches
 
 
-def _refuse_overwriting(plan: Plan) -> None:
+def _refuse_overwriting(plan: Plan, earlier_outputs: Collection[Path]) -> None:
     originals = {file_identity(path): path for path in plan.originals}
     originals.pop(None, None)
     for recording in plan.recordings:
@@ -117,4 +119,10 @@ def _refuse_overwriting(plan: Plan) -> None:
             raise UserError(
                 f"The output {recording.target} would overwrite your file {original}. Choose "
                 "another folder with --output."
+            )
+    for recording in plan.recordings:
+        if os.path.isfile(recording.target) and recording.target not in earlier_outputs:
+            raise UserError(
+                f"{recording.target} exists and is no earlier output, so it is not overwritten. "
+                "Move it, or choose another folder with --output."
             )

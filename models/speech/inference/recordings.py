@@ -13,15 +13,13 @@ from newbob.data.speech.audio import AudioInfo, probe, read_blocks, read_mono
 from newbob.models.speech.inference import sound_files
 from newbob.models.speech.inference.enhancer import Enhancer, cut
 from newbob.models.speech.inference.exhibits import EXHIBIT_SECONDS, Exhibits
-from newbob.models.speech.inference.plan import Recording
+from newbob.models.speech.inference.plan import SET_NAME, Recording
 from newbob.models.speech.inference.scoreboard import PIECE_SECONDS, Scoreboard
 from newbob.utils.errors import UserError
 from newbob.utils.files import atomic_path
 from newbob.utils.inference.job import InferenceJob
 from newbob.utils.reporting.log import log, progress
 
-#: What scores.json calls the user's files.
-SET_NAME = "input"
 #: One short clip cannot keep the cores busy, so several files are enhanced side by side.
 MAX_THREADS = 4
 

@@ -4,6 +4,7 @@ import importlib.util
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ class Scoreboard:
         self._sets[test_set].append(ScoredClip(values, running["model"].silent, snr, noise_type))
 
     def report(self) -> None:
-        """Give the means to the job, and write and log the tables."""
+        """Give the means to the job, which logs them, and log and write what it does not."""
         if not self._sets:
             return
         if self._lacks_pesq:
@@ -73,23 +74,27 @@ class Scoreboard:
                 "compiler. Install it with: %s",
                 install_line("pesq"),
             )
+        improvements: list[list[Any]] = [["improvement", *self._names]]
         for test_set, clips in self._sets.items():
-            self._report_means(test_set, clips)
-        self._report_groups("snr", "SNR in dB")
-        self._report_groups("noise_type", "noise type")
+            noisy, model = (self._means(clips, system) for system in SYSTEMS)
+            changes = [_rounded(model[name] - noisy[name], "+") for name in self._names]
+            improvements.append([test_set, *changes])
+            self._add_means(test_set, clips)
+        variants = [[f"Scores at {self._rate} Hz", "variant"]]
+        variants += [[name, variant(name, self._rate)] for name in self._names]
+        log.info("\n%s", format_table(variants))
+        for test_set, clips in self._sets.items():
+            self._log_by_snr(test_set, clips)
+        if tables := [path for path in map(self._write_groups, ("snr", "noise_type")) if path]:
+            log.info("\nMeans by condition are in %s.", " and ".join(map(str, tables)))
+        log.info("\n%s", format_table(improvements))
 
-    def _report_means(self, test_set: str, clips: list[ScoredClip]) -> None:
+    def _add_means(self, test_set: str, clips: list[ScoredClip]) -> None:
         means = {system: self._means(clips, system) for system in SYSTEMS}
         counts = {"clips": len(clips)}
-        rows: list[list[Any]] = [["score", *SYSTEMS, "improvement", "clips", "variant"]]
         for name in self._names:
-            noisy, model = means["noisy"][name], means["model"][name]
-            unscored = sum(math.isnan(clip.values["model"][name]) for clip in clips)
-            if unscored:
+            if unscored := sum(math.isnan(clip.values["model"][name]) for clip in clips):
                 counts[f"{name}_unscored"] = unscored
-            figures = [_rounded(noisy), _rounded(model), _rounded(model - noisy, "+")]
-            rows.append([name, *figures, len(clips) - unscored, variant(name, self._rate)])
-        log.info("\nScores of %s, at %d Hz:\n%s", test_set, self._rate, format_table(rows))
         if len(counts) > 1:
             log.warning(
                 "In %s, some scores leave out clips, for both systems: their clean speech is "
@@ -109,27 +114,29 @@ class Scoreboard:
                 len(clips),
             )
 
-    def _report_groups(self, column: str, heading: str) -> None:
+    def _log_by_snr(self, test_set: str, clips: list[ScoredClip]) -> None:
+        rows: list[list[Any]] = [["SNR in dB", "clips", *self._names]]
+        for snr, group in self._groups(clips, "snr").items():
+            noisy, model = (self._means(group, system) for system in SYSTEMS)
+            changes = [f"{_rounded(noisy[name])} > {_rounded(model[name])}" for name in self._names]
+            rows.append([snr, len(group), *changes])
+        if len(rows) > 1:
+            log.info("\n%s by SNR, noisy > model:\n%s", test_set, format_table(rows))
+
+    def _write_groups(self, column: str) -> Path | None:
+        """The file of means for each value of `column`; None if no clip has one."""
         records = []
         for test_set, clips in self._sets.items():
-            rows: list[list[Any]] = [[heading, "clips", *self._names]]
             for label, group in self._groups(clips, column).items():
-                means = {system: self._means(group, system) for system in SYSTEMS}
                 for system in SYSTEMS:
                     keys = {"set": test_set, column: label, "system": system, "clips": len(group)}
-                    records.append(keys | _without_nan(means[system]))
-                changes = [
-                    " > ".join(_rounded(means[system][name]) for system in SYSTEMS)
-                    for name in self._names
-                ]
-                rows.append([label, len(group), *changes])
-            if len(rows) > 1:
-                log.info("\n%s by %s, noisy > model:\n%s", test_set, heading, format_table(rows))
+                    records.append(keys | _without_nan(self._means(group, system)))
         path = self._job.output / f"scores_by_{column}.csv"
-        if records:
-            write_csv(path, records)
-        else:
+        if not records:
             path.unlink(missing_ok=True)  # it belonged to the scores that are now replaced
+            return None
+        write_csv(path, records)
+        return path
 
     def _groups(self, clips: list[ScoredClip], column: str) -> dict[Any, list[ScoredClip]]:
         clips = [clip for clip in clips if getattr(clip, column) is not None]

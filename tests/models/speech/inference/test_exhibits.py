@@ -55,3 +55,24 @@ def test_nothing_outside_the_output_folder_is_removed(run, save):
     Path("out/.written.json").write_text(json.dumps(record))
     run("a.wav")
     assert other.exists()
+
+
+def test_cleaning_a_file_keeps_the_results_of_the_test_sets(run, save, caplog):
+    caplog.set_level("INFO")
+    run(demo_speakers=4, test_examples=1, audio_samples=1)
+    scores, samples = Path("out/scores.json").read_text(), os.listdir("out/samples")
+    assert len(samples) == 2
+    for name in ("a" * 80 + ".wav", "b.wav"):
+        save(name)
+        run(name, audio_samples=1)
+    assert Path("out/scores.json").read_text() == scores and "test sets' scores" in caplog.text
+    assert set(os.listdir("out/samples")) == {*samples, "input_b_wav"}
+
+
+def test_scores_of_earlier_recordings_do_not_pass_for_those_of_new_ones(run, save):
+    save("a.wav")
+    save("b.wav")
+    run("a.wav", reference="a.wav")
+    assert len(list(Path("out").glob("scores*"))) == 2
+    run("b.wav")
+    assert not list(Path("out").glob("scores*"))

@@ -82,3 +82,11 @@ def test_a_missing_pesq_package_is_said(scored, monkeypatch, caplog):
     scores = scored([(CLEAN, at(0), at(5))], scores=("pesq", "si_sdr"))
     assert scores["model"] == {"pesq": None, "si_sdr": pytest.approx(5), "clips": 1}
     assert "[pesq]" in caplog.text
+
+
+def test_the_log_has_improvements_and_snrs_and_names_the_other_tables(scored, caplog):
+    caplog.set_level("INFO")
+    scored([(CLEAN, at(1), at(7), 1, "rain"), (CLEAN, at(3), at(11), 3, "wind")])
+    for shown in ("+7.000", "1.000 > 7.000", "scale-invariant", "scores_by_noise_type.csv"):
+        assert caplog.text.count(shown) == 1
+    assert "rain" not in caplog.text and "9.000" not in caplog.text  # the engine logs the means
