@@ -107,7 +107,7 @@ class SpeechParams(SpeechLossParams, SpeechDataParams, SpeechInferenceParams):
         50, "Iterations of GRIFFIN_LIM.", minimum=1, maximum=10000, free=True
     )
     validation_scores: tuple[Literal["si_sdr", "pesq", "stoi"], ...] = setting(
-        (), "Scores of the validation audio, logged each epoch."
+        (), "Scores of the validation audio, logged each epoch.", free=True
     )
 
     @property

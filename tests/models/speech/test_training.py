@@ -47,3 +47,11 @@ def test_each_stage_trains_one_network_and_the_other_keeps_its_bytes(cli, root, 
 
     assert changed(start, middle) == {"mask_net"}
     assert changed(middle, end) == {"log_bias_net"}
+
+
+def test_a_run_continues_with_a_validation_score_added(cli, root, tmp_path):
+    command = ("--params", root / "params/speech/transformer.py", "--run-dir", "run")
+    cli(*command, **TINY, max_epochs=1, validation_scores=())
+    cli(*command, **TINY, max_epochs=2, validation_scores=("si_sdr",))
+    scores = [row.get("val_si_sdr") for row in RunFolder(tmp_path / "run").history()]
+    assert scores[:2] == [None, None] and -50 < scores[2] < 50

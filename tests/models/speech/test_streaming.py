@@ -1,0 +1,80 @@
+"""A trained causal model as users run it: in a pipe, and frame by frame in onnxruntime."""
+
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+import newbob
+from newbob.main import main
+
+FFT, HOP, AHEAD = 64, 32, 1
+PARAMS = f"""
+from newbob.models.speech import SpeechParams
+
+PARAMS = SpeechParams(
+    network="UNILSTM", rnn_layers=2, rnn_size=4, look_ahead={AHEAD}, fft_size={FFT}, hop_size={HOP},
+    input_type="lognorm", mask_activation="sigmoid", demo_speakers=4, clip_seconds=0.1,
+    batch_size=2, examples_per_epoch=4, validation_examples=0, max_epochs=1, learning_rate=0.2,
+)
+"""
+SAMPLES = (np.random.default_rng(0).integers(-9000, 9000, 3001) * np.hanning(3001)).astype("<i2")
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("causal")
+    (folder / "tiny.py").write_text(PARAMS)
+    assert main(["--params", str(folder / "tiny.py"), "--run-dir", str(folder / "run")]) == 0
+    return folder / "run"
+
+
+@pytest.fixture(scope="module")
+def offline(run):
+    with newbob.load(run) as model:
+        result = model.predict(noisy=SAMPLES[None] / 32768)
+    assert result["mask"].std(axis=1).max() > 0.01  # or a lost state would not show
+    return result["enhanced"][0]
+
+
+def test_a_pipe_answers_before_its_input_ends_and_equals_the_offline_result(root, run, offline):
+    command = [sys.executable, root / "main.py", "--infer", "-", "--run-dir", run]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, **pipes) as process:
+        watchdog = threading.Timer(300, process.kill)  # held-back output would block for ever
+        watchdog.start()
+        try:
+            process.stdin.write(SAMPLES[:1000].tobytes())
+            process.stdin.flush()
+            output = process.stdout.read(2 * (1000 - FFT - AHEAD * HOP))
+            process.stdin.write(SAMPLES[1000:].tobytes())
+            process.stdin.close()
+            output += process.stdout.read()
+            log = process.stderr.read().decode()
+        finally:
+            watchdog.cancel()
+    assert process.returncode == 0 and "latency is 12 ms" in log, log
+    np.testing.assert_allclose(np.frombuffer(output, "<i2"), 32768 * offline, atol=0.6)
+
+
+def test_the_streaming_onnx_model_frame_by_frame_equals_the_offline_result(cli, run, offline):
+    pytest.importorskip("tf2onnx")
+    onnxruntime = pytest.importorskip("onnxruntime")
+    cli("--export", "onnx", "--run-dir", run)
+    session = onnxruntime.InferenceSession(run / "export" / "model_streaming.onnx")
+    state = {
+        each.name: np.zeros((1, each.shape[1]), np.float32)
+        for each in session.get_inputs()
+        if each.name.startswith("state_")
+    }
+    delay = FFT + (AHEAD - 1) * HOP
+    audio = np.pad(SAMPLES / np.float32(32768), (0, delay + -(len(SAMPLES) + delay) % HOP))
+    outputs, hops = ["enhanced", *(f"next_{name}" for name in state)], []
+    for hop in audio.reshape(-1, 1, HOP):
+        enhanced, *values = session.run(outputs, {"noisy": hop, **state})
+        state = dict(zip(state, values, strict=True))
+        hops.append(enhanced[0])
+    streamed = np.concatenate(hops)[delay : delay + len(SAMPLES)]
+    np.testing.assert_allclose(streamed, offline, atol=1e-5)
