@@ -31,6 +31,7 @@ PARAMS = SpeechParams(
     mask_activation="sigmoid",
     loss="COMPRESSED_MSE",
     complex_share=0.3,
+    si_sdr_weight=0.003,  # the compressed loss alone neglects the loud bins; it can now go below 0
     # Variety, so that an hour of audio goes a long way
     speech_speed_change=0.15,
     noise_speed_change=0.3,
@@ -44,6 +45,7 @@ PARAMS = SpeechParams(
     # Schedule
     batch_size=16,
     learning_rate=3e-3,
+    average_decay=0.98,  # steadies the validation loss, so that chance cuts the rate less often
     halving_factor=0.7,  # short epochs bring many cuts, so each is gentle
     max_lr_halving_time=10,
     examples_per_epoch=1600,
