@@ -73,6 +73,7 @@ class Cluster(Team):
 
         config = self._config(self.rank)
         config.intra_op_parallelism_threads = threads or 0
+        config.experimental.recv_buf_max_chunk = -1  # whole tensors, not pieces of 4 KB
         config.experimental.collective_group_leader = "/job:worker/replica:0/task:0"
         self._server = self._start_server(config)
         graph = tf.Graph()
