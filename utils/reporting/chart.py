@@ -63,7 +63,9 @@ class Chart:
         """The values to label."""
         ticks = MaxNLocator(5).tick_values(self._low, self._high)
         inside = [float(each) for each in ticks if self._low <= each <= self._high]
-        return [10**each for each in inside] if self.logarithmic else inside
+        if self.logarithmic:
+            return sorted({float(f"{10**each:.2g}") for each in inside})
+        return inside
 
     def _scaled(self, value: float) -> float:
         return math.log10(value) if self.logarithmic else value
