@@ -8,7 +8,7 @@ from newbob.data.urban_change.preparation import training_files
 from newbob.data.urban_change.settings import UrbanChangeDataParams
 from newbob.data.urban_change.sites import Site, find_sites, site_key
 from newbob.data.urban_change.source import WindowSource
-from newbob.data.urban_change.windows import SETS
+from newbob.data.urban_change.windows import SET_TITLES, SETS
 from newbob.utils.errors import UserError, did_you_mean
 from newbob.utils.fingerprint import digest, fingerprint_files
 from newbob.utils.reporting.log import log
@@ -72,7 +72,7 @@ def load_corpus(params: UrbanChangeDataParams, cache: Path) -> Corpus:
         facts={"bands": train.bands._asdict(), **train.statistics},
         fingerprint=fingerprint,
         summary=summary,
-        splits={name: [path.stem for path in paths] for name, paths in files.items()},
+        splits={SET_TITLES[name]: [path.stem for path in files[name]] for name in SETS},
         synthetic=params.data is None,
     )
 
@@ -80,11 +80,11 @@ def load_corpus(params: UrbanChangeDataParams, cache: Path) -> Corpus:
 def _chosen_sites(root: Path, params: UrbanChangeDataParams) -> list[Site]:
     found = find_sites([root])
     names = [site.name for site in found]
-    for name in (*params.sites, *params.test_sites):
+    for name in (*params.train_sites, *params.test_sites):
         if site_key(name) not in map(site_key, names):
             hint = did_you_mean(name, names) or f" It has: {', '.join(names)}."
-            if name in params.sites:
-                raise UserError(f"The setting sites names '{name}', which {root} lacks.{hint}")
-            log.warning("The setting test_sites names '%s', which %s lacks.%s", name, root, hint)
-    wanted = set(map(site_key, (*params.sites, *params.test_sites)))
-    return [site for site in found if not params.sites or site_key(site.name) in wanted]
+            if name in params.train_sites:
+                raise UserError(f"train_sites names '{name}', which {root} lacks.{hint}")
+            log.warning("test_sites names '%s', which %s lacks.%s", name, root, hint)
+    wanted = set(map(site_key, (*params.train_sites, *params.test_sites)))
+    return [site for site in found if not params.train_sites or site_key(site.name) in wanted]

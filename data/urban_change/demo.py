@@ -39,11 +39,11 @@ def demo_folder(params: UrbanChangeDataParams, cache: Path) -> Path:
 
     def build(folder: Path) -> None:
         for number, site in enumerate(SITES):
-            rng = np.random.default_rng([params.data_seed, number])
+            rng = np.random.default_rng([params.split_seed, number])
             _write_site(folder / site, side // (1 + number), count, gap, params.looks, rng)
 
-    key = digest(FORMAT_VERSION, params.data_seed, side, count, gap, params.looks)
-    return build_once(cache / f"synthetic-{key}", build)
+    key = digest(params.split_seed, side, count, gap, params.looks)
+    return build_once(cache / f"synthetic-v{FORMAT_VERSION}-{key}", build)
 
 
 def _write_site(

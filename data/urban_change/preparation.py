@@ -34,7 +34,7 @@ _STACK_SETTINGS = (
     "tile_size",
 )
 _WINDOW_SETTINGS = (
-    *("data_seed", "period_days", "min_frames", "max_frames", "window_share", "validation_stride"),
+    *("split_seed", "period_days", "min_frames", "max_frames", "window_share", "validation_stride"),
     *("labels", "block_tiles", "looks", "significance", "acquisitions_only", "label_gain"),
     *("built_up_offset", "site_offsets", "index_bands"),
 )

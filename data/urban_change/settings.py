@@ -11,10 +11,12 @@ from newbob.utils.params import Params, setting
 class UrbanChangeDataParams(Params):
     """Sites, scenes, windows and labels. The defaults are those published for Sentinel."""
 
-    sites: tuple[str, ...] = setting((), "The sites to train on; empty for all but test_sites.")
+    train_sites: tuple[str, ...] = setting(
+        (), "The sites to train on; empty for all but test_sites."
+    )
     test_sites: tuple[str, ...] = setting((), "Sites that are only tested on.")
     branches: Literal["both", "sar", "optical"] = setting("both", "The sensors that are used.")
-    data_seed: int = setting(
+    split_seed: int = setting(
         0, "Fixes the windows that are kept, and demo data.", minimum=0, defines_loss=True
     )
 
@@ -101,5 +103,5 @@ class UrbanChangeDataParams(Params):
         super().check()
         if self.min_frames > self.max_frames:
             raise UserError("min_frames is above max_frames. Lower it.")
-        if both := set(self.sites) & set(self.test_sites):
-            raise UserError(f"{sorted(both)} are in both sites and test_sites. Choose one.")
+        if both := set(self.train_sites) & set(self.test_sites):
+            raise UserError(f"{sorted(both)} are in both train_sites and test_sites. Choose one.")

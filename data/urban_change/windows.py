@@ -9,7 +9,9 @@ from newbob.data.urban_change.settings import UrbanChangeDataParams
 from newbob.utils.errors import UserError
 
 DAY = 86400.0  # seconds
-SETS = ("train", "val", "test")
+#: The folder of each set's training files, and what the set is called elsewhere.
+SET_TITLES = {"train": "train", "val": "validation", "test": "test"}
+SETS = tuple(SET_TITLES)
 _BLOCK_SETS = np.array(["train", "val", "train", "test", "train"])
 
 
@@ -49,7 +51,7 @@ def map_periods(site: str, times: np.ndarray, params: UrbanChangeDataParams) -> 
     if longest < params.min_frames:
         raise UserError(
             f"The fullest window of site '{site}' has {longest} frames, but min_frames is "
-            f"{params.min_frames}. Add scenes."
+            f"{params.min_frames}. Add scenes, or train with a lower min_frames."
         )
     check_length(f"site '{site}'", longest, params)
     return [period for period in periods if len(period) >= params.min_frames]
@@ -80,7 +82,7 @@ def kept_windows(
     count: int, row: int, column: int, first_time: float, params: UrbanChangeDataParams
 ) -> list[int]:
     """One tile's draw among `count` windows. `first_time` tells sites apart, whatever the name."""
-    rng = np.random.default_rng([params.data_seed, abs(int(first_time)), row, column])
+    rng = np.random.default_rng([params.split_seed, abs(int(first_time)), row, column])
     size = math.ceil(round(params.window_share * count, 6))
     kept = sorted(rng.choice(count, max(size, 1), replace=False).tolist())
     return kept[:: params.validation_stride] if tile_set(row, column) == "val" else kept

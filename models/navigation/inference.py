@@ -30,8 +30,6 @@ def infer(job: InferenceJob) -> None:
     """Write tracks and, wherever there is ground truth, scores and plots."""
     if job.inputs:
         _infer_inputs(job)
-    elif job.reference:
-        raise UserError("--reference goes with an IMU table: --infer TABLE --reference TRUTH.")
     else:
         _evaluate_sets(job)
 

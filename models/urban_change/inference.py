@@ -13,7 +13,7 @@ from newbob.data.urban_change.records import read_bands, read_windows
 from newbob.data.urban_change.scenes import MASK_NAMES, Masks
 from newbob.data.urban_change.series import Series
 from newbob.data.urban_change.sites import MAP_ENDING, Site, find_sites
-from newbob.data.urban_change.windows import SETS, block_set, map_periods
+from newbob.data.urban_change.windows import SET_TITLES, SETS, block_set, map_periods
 from newbob.models.urban_change.maps import PIECE_UNIT, Piece, predict_pieces, used_bands
 from newbob.models.urban_change.plots import Overview, tile_examples
 from newbob.models.urban_change.scores import Errors, best_threshold, detection_scores
@@ -22,7 +22,6 @@ from newbob.utils.inference.job import InferenceJob
 from newbob.utils.reporting.log import log, progress
 
 _EXAMPLES = 6
-_SET_TITLES = {"val": "validation", "test": "test"}
 _PIXEL = np.dtype([("changed", bool), ("model", "f4"), ("difference", "f4"), ("set", "i1")])
 
 
@@ -47,15 +46,16 @@ def infer(job: InferenceJob) -> None:
 def _infer_own_data(job: InferenceJob) -> None:
     params = job.predictor.params
     sites, files, _ = prepare(params, job.cache)
+    scored = {name: title for name, title in SET_TITLES.items() if title in params.scored_sets}
     mappable = [site for site in sites if site.stage != "windows"]
     if params.labels == "masks" and mappable:
         pixels = np.concatenate([_write_map(job, site) for site in mappable])
         known = pixels[pixels["set"] != SETS.index("test")]
         threshold = best_threshold(known["changed"], known["difference"])
-        for name, title in _SET_TITLES.items():
+        for name, title in scored.items():
             _score_pixels(job, title, pixels[pixels["set"] == SETS.index(name)], threshold)
         return
-    for name, title in _SET_TITLES.items():
+    for name, title in scored.items():
         _score_windows(job, title, files[name])
     for site in [site for site in mappable if is_test_site(site, params)] or mappable:
         _write_map(job, site)

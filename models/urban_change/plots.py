@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from newbob.data.urban_change.rasters import Grid
 from newbob.models.urban_change.maps import Piece
+from newbob.utils.naming import plot_label
 
 _MAX_PANELS = 12
 _MAX_PIXELS = 800  # along a panel
@@ -61,5 +62,5 @@ def _panels(
         drawn = axes.imshow(image, colors, vmin=0, vmax=1, extent=extent)
         axes.set_title(name, fontsize=10)
     figure.colorbar(drawn, ax=figure.axes, label="change (grey: no data)", shrink=0.8)
-    figure.suptitle(title, parse_math=False)
+    figure.suptitle(plot_label(title))
     return figure

@@ -5,7 +5,7 @@ import numpy as np
 from newbob.models.urban_change import UrbanChangeParams
 
 PARAMS = UrbanChangeParams(
-    sites=("synthetic_town",),
+    train_sites=("synthetic_town",),
     demo_tiles=4,
     tile_size=12,
     step_days=None,

@@ -100,7 +100,7 @@ def test_threads_read_the_same_as_one(file_dl1, released):
     np.testing.assert_array_equal(images, batch["images"][draws])
 
 
-@pytest.mark.parametrize("method", ["bilinear", "oversampling", "axial"])
+@pytest.mark.parametrize("method", ["bilinear", "bicubic", "oversampling", "axial"])
 @pytest.mark.parametrize(
     "name, group, label, count",
     [

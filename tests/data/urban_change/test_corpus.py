@@ -13,7 +13,7 @@ from newbob.data.urban_change.windows import DAY, kept_windows, map_periods, tra
 from newbob.utils.errors import UserError
 
 SMALL = UrbanChangeDataParams(
-    sites=("synthetic_town",),
+    train_sites=("synthetic_town",),
     demo_tiles=4,
     tile_size=8,
     step_days=None,
@@ -80,7 +80,7 @@ def test_the_cache_is_reused_until_the_data_changes(tmp_path):
     [
         ({"bands": 5}, {}, "x_bands.json"),
         ({"label": 255}, {}, "label above 1"),
-        ({}, {"sites": ("xx",)}, "Did you mean 'x'"),
+        ({}, {"train_sites": ("xx",)}, "Did you mean 'x'"),
         ({}, {"max_frames": 1, "min_frames": 1}, "max_frames is 1"),
         ({}, {"test_sites": ("x",)}, "no training tile"),
     ],
@@ -112,7 +112,11 @@ def test_each_tile_draws_its_own_tenth_and_validation_a_quarter_of_that():
 def test_scenes_stacks_and_training_files_give_one_corpus(tmp_path):
     corpus = load_corpus(SMALL, tmp_path)
     tiles = {name: [stem[-3:] for stem in stems] for name, stems in corpus.splits.items()}
-    assert tiles == {"train": ["0_0", "1_2", "2_0", "3_2"], "val": ["1_3", "2_1"], "test": []}
+    assert tiles == {
+        "train": ["0_0", "1_2", "2_0", "3_2"],
+        "validation": ["1_3", "2_1"],
+        "test": [],
+    }
     expected = everything(corpus.train)
     assert corpus.synthetic and expected["label"].max() > 0.5
 

@@ -89,3 +89,5 @@ def test_a_pair_with_masks_is_scored_on_labelled_test_pixels(root, cli, tmp_path
     scores = json.loads((tmp_path / "run/infer/scores.json").read_text())["test"]
     assert scores["difference"] == {"auc": 1, "f1": 1}
     assert scores["model"]["auc"] > 0.8 and "f1" in scores["model"]
+    cli("--infer", "--run-dir", "run", scored_sets="validation")
+    assert list(json.loads((tmp_path / "run/infer/scores.json").read_text())) == ["validation"]
