@@ -28,10 +28,10 @@ PARAMS = replace(
     rollback=False,
     learning_rate=5e-3,
     decay_epochs=1,
-    halving_factor=0.91,
+    halving_factor=0.89,
     warmup_steps=40,
     adam_beta2=0.98,
     average_decay=0.995,
-    max_epochs=22,
+    max_epochs=18,
     max_minutes=29,
 )
