@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 EXAMPLES = """examples:
-  %(prog)s --params params/exp1.py          train, or continue training
-  %(prog)s --infer                          score the run trained last on its test data
-  %(prog)s --infer noisy/ --output clean/   run it on your own files
+  %(prog)s --params params/exp1.py            train, or continue training
+  %(prog)s --infer                            score the run trained last on its test data
+  %(prog)s --infer noisy/ --output cleaned/   run it on your own files
 """
 # A flag, and the actions that it goes with. None stands for training.
 GOES_WITH = {

@@ -34,7 +34,9 @@ def fingerprint_files(files: Iterable[Path], cache: Path) -> str:
         name = os.path.relpath(path, root)
         try:
             status = os.stat(path)
-            key = digest(name, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            key = digest(
+                name, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+            )
             if key not in known:
                 with open(path, "rb") as file:
                     known[key] = hashlib.file_digest(file, "sha256").hexdigest()[:32]

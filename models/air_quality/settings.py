@@ -7,7 +7,7 @@ from newbob.data.air_quality.settings import AirQualityDataParams
 from newbob.models.air_quality.model import OzoneNet
 from newbob.utils.errors import UserError
 from newbob.utils.params import setting
-from newbob.utils.params.base import OptimizerName
+from newbob.utils.params.base import OptimizerName, ScheduleName
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +48,7 @@ class AirQualityParams(AirQualityDataParams):
     max_epochs: int = 20
     optimizer: OptimizerName = "sgd"
     learning_rate: float = 0.01
-    schedule: Literal["newbob", "kaldi", "plateau", "step", "constant"] = "step"
+    schedule: ScheduleName = "step"
     halving_factor: float = 0.94
     rollback: bool = False
     export_when_done: tuple[Literal["savedmodel", "onnx", "h5"], ...] = ("h5",)

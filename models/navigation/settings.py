@@ -6,6 +6,7 @@ from typing import Any, Literal
 from newbob.data.navigation.settings import NavigationDataParams
 from newbob.models.navigation.model import InertialLSTM
 from newbob.utils.params import setting
+from newbob.utils.params.base import ScheduleName
 
 SetName = Literal["training", "validation", "test"]
 
@@ -18,7 +19,7 @@ class NavigationParams(NavigationDataParams):
     batch_size: int = 1024
     optimizer_epsilon: float = 1e-7
     clip_norm: float | None = None
-    schedule: Literal["newbob", "kaldi", "plateau", "step", "constant"] = "step"
+    schedule: ScheduleName = "step"
     rollback: bool = False
     decay_epochs: int = 50
     max_epochs: int = 100

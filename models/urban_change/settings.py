@@ -7,7 +7,7 @@ from newbob.data.urban_change.settings import UrbanChangeDataParams
 from newbob.models.urban_change.model import ChangeNet
 from newbob.utils.errors import UserError
 from newbob.utils.params import setting
-from newbob.utils.params.base import OptimizerName
+from newbob.utils.params.base import OptimizerName, ScheduleName
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +19,7 @@ class UrbanChangeParams(UrbanChangeDataParams):
     optimizer: OptimizerName = "sgd"
     momentum: float = 0.8
     clip_norm: float | None = None
-    schedule: Literal["newbob", "kaldi", "plateau", "step", "constant"] = "constant"
+    schedule: ScheduleName = "constant"
     rollback: bool = False
     max_epochs: int = 500
     histograms: bool = True

@@ -8,6 +8,8 @@ from pathlib import Path
 from newbob.utils.errors import UserError
 from newbob.utils.files import write_json
 from newbob.utils.inference.job import InferenceJob
+from newbob.utils.params.fields import declarations
+from newbob.utils.params.overrides import split_assignment
 from newbob.utils.reporting.log import format_table, log, score_table
 from newbob.utils.reporting.report import write_report
 from newbob.utils.runs.folder import RunFolder
@@ -40,7 +42,9 @@ def infer(flags: argparse.Namespace) -> int:
         cache = folder.cache if folder and _is_writable(folder.path) else Path(spare)
         if trained.record["data"]["synthetic"]:
             log.info("This model was trained on synthetic data.")
-        if not inputs and not flags.set:
+        declared = declarations(type(trained.params))
+        other_data = any(declared[split_assignment(each)[0]].path for each in flags.set)
+        if not inputs and not other_data:
             _warn_of_changed_data(trained, cache)
         job = InferenceJob(predictor, inputs, output, flags.reference, cache)
         trained.model.infer(job)

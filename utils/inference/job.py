@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,7 +49,11 @@ class InferenceJob:
 
     def save_plot(self, name: str, figure: Figure) -> None:
         """Write plots/<name>.png. The report shows the plots that are not in a subfolder."""
-        with atomic_path(self.output / "plots" / f"{name}.png") as partial:
+        with (
+            atomic_path(self.output / "plots" / f"{name}.png") as partial,
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # users' names, in any script
             figure.savefig(partial, format="png", dpi=100, bbox_inches="tight")
 
     def write_scores(self) -> None:

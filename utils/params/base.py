@@ -6,6 +6,7 @@ from typing import Any, Literal
 from newbob.utils.errors import UserError
 from newbob.utils.params.fields import Settings, setting
 
+ScheduleName = Literal["newbob", "kaldi", "plateau", "step", "constant"]
 OptimizerName = Literal["adam", "sgd", "adadelta"]
 
 
@@ -57,9 +58,7 @@ class Params(Settings):
     )
 
     # Schedule
-    schedule: Literal["newbob", "kaldi", "plateau", "step", "constant"] = setting(
-        "newbob", "How the rate falls and when training stops."
-    )
+    schedule: ScheduleName = setting("newbob", "How the rate falls and when training stops.")
     rollback: bool = setting(
         True, "Undo an epoch that did not improve. Only plateau, step and constant can do without."
     )

@@ -1,0 +1,46 @@
+import importlib
+import json
+import re
+import runpy
+from pathlib import Path
+
+
+def pages(root):
+    return {page: page.read_text("utf-8") for page in (root / "README.md", *root.glob("docs/*.md"))}
+
+
+def test_the_settings_page_is_current(root):
+    generated = runpy.run_path(str(root / "docs/make_settings.py"))["page"]()
+    assert (root / "docs/settings.md").read_text("utf-8") == generated, "run: make docs"
+
+
+def test_the_own_model_of_the_manual_runs(root, cli):
+    example = root / "examples/own_model.py"
+    assert example.read_text() in (root / "docs/own_model.md").read_text("utf-8")
+    cli("--params", example)
+    cli("--infer", "--params", example)
+    scores = json.loads(Path("runs/own_model/infer/scores.json").read_text())
+    assert scores["test"]["model"]["accuracy"] > 0.95
+
+
+def test_links_and_params_files_exist(root):
+    for page, text in pages(root).items():
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", text):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8").lower(), re.M)
+                slugs = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in slugs, (page, target, anchor)
+        for file in re.findall(r"--params (params/[\w/]+\.py)", text):
+            assert (root / file).is_file(), (page, file)
+
+
+def test_the_listed_public_names_exist(root):
+    rows = re.findall(
+        r"^\| `(newbob[\w.]*)` \| (.*) \|$", pages(root)[root / "docs/formats.md"], re.M
+    )
+    assert len(rows) > 5
+    for module, names in rows:
+        for name in re.findall(r"`(\w+)`", names):
+            assert hasattr(importlib.import_module(module), name), (module, name)
