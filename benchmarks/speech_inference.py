@@ -72,7 +72,7 @@ def memory(run: Path, data: Path, minutes: float, scratch: Path) -> None:
     for length in (0.3 * minutes, 3 * minutes):
         noisy, _ = write_mixture(data, length, scratch / f"{length:g}")
         arguments = ["--infer", noisy, "--run-dir", run, "--output", scratch / "out"]
-        command = [sys.executable, ROOT / "main.py", *arguments]
+        command = [str(each) for each in (sys.executable, ROOT / "main.py", *arguments)]
         _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
         if status:
             sys.exit("--infer failed: see its message above.")

@@ -25,7 +25,7 @@ _PROJECTOR = """embeddings {
 """
 
 
-def _scalars(values: Mapping[str, float]) -> tf1.Summary:
+def _scalars(values: Mapping[str, float]) -> tf.compat.v1.Summary:
     return tf1.Summary(value=[{"tag": tag, "simple_value": each} for tag, each in values.items()])
 
 
@@ -36,7 +36,7 @@ class _EventFile:
         self._folder = folder
         self._writer: Any = None
 
-    def add(self, step: int, summary: tf1.Summary) -> None:
+    def add(self, step: int, summary: tf.compat.v1.Summary) -> None:
         try:
             if self._writer is None:
                 self._folder.mkdir(parents=True, exist_ok=True)

@@ -67,7 +67,7 @@ class Network:
         first = step * self._accumulation
         batches = range(first, min(first + self._accumulation, pipeline.batches))
         examples = sum(len(pipeline.positions(batch)) for batch in batches)
-        feed = {operations.rates[name]: rate for name, rate in rates.items()}
+        feed: dict[Any, Any] = {operations.rates[name]: rate for name, rate in rates.items()}
         feed[operations.examples] = examples
         outcome = [operations.finite, operations.rate_factor, operations.totals["measures"]]
         self._waited = 0.0
@@ -81,7 +81,7 @@ class Network:
         rate = next(iter(rates.values())) * float(factor)
         return StepResult(bool(finite), examples, sums, rate, self._waited)
 
-    def validate(self, after_batch: Callable[[], None]) -> Means:
+    def validate(self, after_batch: Callable[[], object]) -> Means:
         """The mean of each loss and metric over the validation examples, if there are any."""
         graph, pipeline = self.graph, self.graph.validation_input
         if graph.corpus.validation is None:

@@ -116,12 +116,12 @@ class Cluster(Team):
         else:
             time.sleep(0.2)  # a neighbour may still be fetching its part of the last sum
 
-    def _config(self, rank: int) -> tf1.ConfigProto:
+    def _config(self, rank: int) -> tf.compat.v1.ConfigProto:
         config = session_config()
         config.device_filters.append(f"/job:worker/task:{rank}")
         return config
 
-    def _start_server(self, config: tf1.ConfigProto) -> tf.distribute.Server:
+    def _start_server(self, config: tf.compat.v1.ConfigProto) -> tf.distribute.Server:
         try:
             server = tf.distribute.Server(
                 {"worker": self.addresses}, "worker", self.rank, config=config, start=False
