@@ -3,7 +3,7 @@ import pytest
 
 from newbob.data.air_quality.samples import Samples, cut_samples
 from newbob.data.air_quality.stations import Station
-from newbob.models.air_quality import AirQualityParams, references, scores
+from newbob.models.air_quality import AirQualityParams, baselines, scores
 
 PARAMS = AirQualityParams(
     variables={"temp": "mean", "o3": "dma8eu"},
@@ -24,7 +24,7 @@ def noise():
 
 def test_murphys_terms_add_up_to_the_skill_against_the_mean(noise):
     forecast = 0.3 * noise.targets + noise.history[:, 0] + 0.5
-    cases = references.climatologies(noise, noise.station, "test", PARAMS, 0)
+    cases = baselines.climatologies(noise, noise.station, "test", PARAMS, 0)
     mse = [scores.mse_by_lead(each, noise.targets) for each in (forecast, cases["climatology_1"])]
     potential, conditional, unconditional = scores.murphy_terms(forecast, noise.targets).values()
     np.testing.assert_allclose(potential - conditional - unconditional, scores.skill(*mse))
@@ -40,15 +40,15 @@ def test_climatologies_and_persistence_of_a_worked_example():
     station = Station("s", DAYS, values)
     samples = cut_samples(station.during(PARAMS.test_period), PARAMS)
     assert samples.targets.tolist() == [[3, 4], [4, 6]]
-    assert references.persistence(samples, 1).tolist() == [[2, 2], [3, 3]]
-    cases = references.climatologies(samples, station, "test", PARAMS, -1)
+    assert baselines.persistence(samples, 1).tolist() == [[2, 2], [3, 3]]
+    cases = baselines.climatologies(samples, station, "test", PARAMS, -1)
     assert [case.tolist() for case in cases.values()] == [
         [[3.5, 5], [3.5, 5]],
         [[3, 5], [4, 5]],
         [[38, 38], [38, 38]],
         [[10, 69], [69, 69]],
     ]
-    newcomer = references.climatologies(samples, samples.station, "test", PARAMS, -1)
+    newcomer = baselines.climatologies(samples, samples.station, "test", PARAMS, -1)
     assert (newcomer["climatology_4"] == -1).all()
 
 
@@ -60,7 +60,7 @@ def test_least_squares_recovers_a_linear_law_with_a_season(noise):
         Samples(noise.station, noise.issue_days[part], noise.history[part], targets[part])
         for part in (slice(200), slice(200, None))
     )
-    forecast = references.LeastSquares([first], 1).predict(second)
+    forecast = baselines.LeastSquares([first], 1).predict(second)
     np.testing.assert_allclose(forecast, second.targets, atol=1e-4)
 
 

@@ -65,7 +65,7 @@ def test_every_saved_form_gives_the_same_table(read, form):
         (CLEAN.replace("O3", "O_3"), "no column 'O3'. Did you mean 'O_3'"),
         (bytes(range(1, 256)), "no column 'day'"),
         (b"PK\x03\x04...", "workbook"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut-off gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut-off gzip"),
         ("x\n\n" + CLEAN.replace("7", "about 7"), "line 6, column 'O3': 'about 7' is not a number"),
         (CLEAN.replace("1234.5", "1234,5"), "line 2: more cells"),
         (CLEAN.replace("7,3", "7,0,3,0"), "line 4: more cells"),
