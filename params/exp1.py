@@ -3,7 +3,7 @@
     python main.py --params params/exp1.py
     python main.py --infer
 
-That takes about 3 minutes on two cores and trains on synthetic voices. For a model worth using,
+That takes under 3 minutes on two cores and trains on synthetic voices. For a model worth using,
 give it real audio and more time (docs/performance.md has the scores of both):
 
     python main.py --params params/exp1.py --run-dir runs/real --set data=path/to/data \\

@@ -1,4 +1,4 @@
-"""The best denoiser that we can train from scratch in half an hour on two cores.
+"""Our best denoiser from scratch on a CPU: about 16 minutes on two cores, and never over 30.
 
     python main.py --params params/speech/best.py --set data=path/to/data
 
