@@ -11,9 +11,7 @@ from newbob.models.speech.loss_settings import SpeechLossParams
 from newbob.models.speech.mask_net import MaskNet
 from newbob.utils.errors import UserError
 from newbob.utils.params import Stage, setting
-
-#: With gradients and Adam's averages, this many weights fill 8 GB.
-MAX_WEIGHTS = 500_000_000
+from newbob.utils.training.model import MAX_WEIGHTS
 
 _LOSSES_OF_TRAIN_TYPE = {"BOTH": (), "MASKNET": ("mask",), "LOGBIASNET": ("log_bias",)}
 

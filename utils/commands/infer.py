@@ -30,12 +30,13 @@ def choose_model(flags: argparse.Namespace) -> tuple[TrainedModel, RunFolder | N
 def infer(flags: argparse.Namespace) -> int:
     """Run inference, and return the exit status."""
     inputs = flags.infer
+    piped = inputs == [STANDARD_INPUT]
     for path in filter(None, [*inputs, flags.reference]):
-        if not (path.exists() or inputs == [path] == [STANDARD_INPUT]):
+        if not (path.exists() or (piped and path == STANDARD_INPUT)):
             raise UserError(f"{path} does not exist. Check the path.")
     trained, folder = choose_model(flags)
     output = flags.output or (folder.results if folder else Path("infer"))
-    if inputs != [STANDARD_INPUT]:
+    if not piped:
         _check_writable(output)
     with trained.predictor() as predictor, tempfile.TemporaryDirectory(prefix="newbob-") as spare:
         # Synthetic data and indexes can be made again if the run folder is read-only.
@@ -51,11 +52,11 @@ def infer(flags: argparse.Namespace) -> int:
     job.write_scores()
     for name, systems in job.scores.items():
         log.info("\n%s", format_table(score_table(name, systems)))
-    if folder and output.resolve() == folder.results.resolve() and inputs != [STANDARD_INPUT]:
+    if folder and output.resolve() == folder.results.resolve() and not piped:
         if job.scores:
             write_json(folder.scored_file, {"weights": trained.label})
         write_report(folder)
-    if inputs != [STANDARD_INPUT]:
+    if not piped:
         log.info("Results are in %s.", output)
     if job.skipped:
         log.error("%d of the inputs were skipped; each is named above.", len(job.skipped))

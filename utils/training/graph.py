@@ -10,7 +10,7 @@ from newbob.utils.params import Params, Stage
 from newbob.utils.reporting.log import format_table
 from newbob.utils.runs.checkpoint import AVERAGE
 from newbob.utils.source import Corpus
-from newbob.utils.training.model import Loss, Mode, Outputs
+from newbob.utils.training.model import MAX_WEIGHTS, Loss, Mode, Outputs
 from newbob.utils.training.optimizers import average_of
 from newbob.utils.training.pipeline import Pipeline
 from newbob.utils.training.session import placement
@@ -19,8 +19,6 @@ from newbob.utils.training.updates import deferred_updates
 from newbob.utils.workers.team import Team
 
 tf1 = tf.compat.v1
-
-MAX_WEIGHTS = 500_000_000
 
 
 class TrainingGraph:

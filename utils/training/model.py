@@ -20,6 +20,9 @@ from newbob.utils.source import Batch, Corpus
 if TYPE_CHECKING:
     from newbob.utils.inference.job import InferenceJob
 
+#: With gradients and Adam's averages, this many weights fill 8 GB.
+MAX_WEIGHTS = 500_000_000
+
 Tensors = Mapping[str, tf.Tensor]
 Facts = Mapping[str, Any]
 
