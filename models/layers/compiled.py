@@ -1,7 +1,7 @@
 """The fast path of recurrent layers: XLA-compiled loops over blocks, with a custom gradient.
 
 Only what depends on the previous step is inside the compiled loops. The input's projection and the
-gradients of input and weights are one matrix product a block, which other cores can take on.
+gradients of input and weights are one matrix product a block.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from newbob.models.layers.blocks import Blocks, as_table
 from newbob.models.layers.cells import Cell, State, Tensors
-from newbob.models.layers.steps import add_gradients, backward_steps, forward_steps, product
+from newbob.models.layers.steps import backward_block, forward_block, product
 
 _BLOCKS_IN_FLIGHT = 4
 
@@ -43,17 +43,18 @@ def run_compiled(
 
 def _forward(
     cell: Cell, w: Tensors, flipped: Tensors, blocks: Blocks, table: tf.Tensor, first: State
-) -> tuple[tf.Tensor, State, dict[str, tf.TensorArray]]:
-    """The outputs, the last state, and for each block what the gradient needs."""
-    inner = _inner(w), _inner(flipped)
+) -> tuple[tf.Tensor, State, Tensors]:
+    """The outputs, the last state, and stacks of what the gradient needs of each block."""
 
     def run_block(block: tf.Tensor, state: State, kept: Any) -> tuple[State, Any]:
-        x = product(blocks.read(table, block), w["kernel"])
-        state, *results = forward_steps(cell, *inner, x, blocks.remaining(block), state)
-        return state, _write(kept, block, tuple(results))
+        x, remaining = blocks.read(table, block), blocks.remaining(block)
+        state, y, values = forward_block(cell, w, flipped, x, remaining, state)
+        outputs, saved = kept
+        saved = {name: _push(stack, values[name]) for name, stack in saved.items()}
+        return state, (outputs.write(block, y), saved)
 
-    sizes = cell.state_sizes[-1], cell.saved_sizes
-    kept = tf.nest.map_structure(lambda size: _array(blocks.count, size), sizes)
+    stacks = {name: _stack(width) for name, width in cell.saved_sizes.items()}
+    kept = _array(blocks.count, cell.state_sizes[-1]), stacks
     last, (outputs, saved) = _over_blocks(run_block, blocks, first, kept, descending=False)
     return blocks.join(outputs), last, saved
 
@@ -64,25 +65,37 @@ def _backward(
     flipped: Tensors,
     blocks: Blocks,
     table: tf.Tensor,
-    saved: dict[str, tf.TensorArray],
+    saved: Tensors,
     d_table: tf.Tensor,
     d_last: State,
 ) -> tuple[tf.Tensor, State, Tensors]:
     """The gradients of the input, the first state and the weights."""
-    inner = _inner(flipped), _inner(w)
 
     def run_block(block: tf.Tensor, d_state: State, kept: Any) -> tuple[State, Any]:
-        d_x, d_w = kept
-        values = {name: each.read(block) for name, each in saved.items()}
-        d_outputs = blocks.read(d_table, block)
-        remaining = blocks.remaining(block)
-        d_state, terms = backward_steps(cell, *inner, values, d_outputs, remaining, d_state)
-        d_x = d_x.write(block, product(terms["d_x"], flipped["kernel"]))
-        return d_state, (d_x, add_gradients(cell, d_w, blocks.read(table, block), values, terms))
+        stacks, d_projected, d_w = kept
+        left, values = {}, {}
+        for name, width in cell.saved_sizes.items():
+            left[name], values[name] = _pop(stacks[name], width)
+        x, remaining = blocks.read(table, block), blocks.remaining(block)
+        d_state, d_block, d_w = backward_block(
+            cell, w, flipped, x, remaining, values, blocks.read(d_table, block), d_state, d_w
+        )
+        return d_state, (left, _push(d_projected, d_block), d_w)
 
-    kept = _array(blocks.count, table.shape[1]), tf.nest.map_structure(tf.zeros_like, w)
-    d_first, (d_x, d_w) = _over_blocks(run_block, blocks, d_last, kept, descending=True)
-    return blocks.join(d_x), d_first, d_w
+    kept = saved, _stack(w["kernel"].shape[1]), tf.nest.map_structure(tf.zeros_like, w)
+    d_first, (_, d_projected, d_w) = _over_blocks(run_block, blocks, d_last, kept, descending=True)
+    return _input_gradient(blocks, d_projected, flipped["kernel"]), d_first, d_w
+
+
+def _input_gradient(blocks: Blocks, d_projected: tf.Tensor, flipped_kernel: tf.Tensor) -> tf.Tensor:
+    """A loop of its own, since a session runs all of a loop or none, and data needs no gradient."""
+
+    def body(block: tf.Tensor, stack: tf.Tensor, d_x: tf.TensorArray) -> tuple[Any, ...]:
+        stack, values = _pop(stack, flipped_kernel.shape[0])
+        return block + 1, stack, d_x.write(block, product(values, flipped_kernel))
+
+    start = 0, d_projected, _array(blocks.count, flipped_kernel.shape[1])
+    return blocks.join(tf.while_loop(lambda block, *_: block < blocks.count, body, start)[-1])
 
 
 def _over_blocks(
@@ -111,14 +124,28 @@ def _over_blocks(
     return tuple(each.concat()[: tf.shape(start[0])[0]] for each in ends), kept
 
 
-def _inner(w: Tensors) -> Tensors:
-    """Without the input kernel, layers of different input widths share one compiled loop."""
-    return {name: value for name, value in w.items() if name != "kernel"}
-
-
 def _array(size: tf.Tensor, width: int) -> tf.TensorArray:
     return tf.TensorArray(tf.float32, size, element_shape=[None, width], clear_after_read=False)
 
 
 def _write(arrays: Any, index: tf.Tensor, values: Any) -> Any:
     return tf.nest.map_structure(lambda array, value: array.write(index, value), arrays, values)
+
+
+def _stack(width: int) -> tf.Tensor:
+    """Unlike an array, a stack frees each block [rows, width] as it is read."""
+    return tf.raw_ops.EmptyTensorList(
+        element_shape=[-1, width], max_num_elements=-1, element_dtype=tf.float32
+    )
+
+
+def _push(stack: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.TensorListPushBack(input_handle=stack, tensor=values)
+
+
+def _pop(stack: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:
+    stack, values = tf.raw_ops.TensorListPopBack(
+        input_handle=stack, element_shape=[-1, width], element_dtype=tf.float32
+    )
+    values.set_shape([None, width])
+    return stack, values

@@ -13,30 +13,32 @@ _compiled = tf.function(jit_compile=True, autograph=False)
 
 
 @_compiled
-def forward_steps(
+def forward_block(
     cell: Cell, w: Tensors, flipped: Tensors, x: tf.Tensor, remaining: tf.Tensor, state: State
 ) -> tuple[State, tf.Tensor, Tensors]:
-    """The state after the block, its outputs, and what `backward_steps` needs."""
+    """The state after the block, its outputs, and what `backward_block` needs."""
 
     def step(x: tf.Tensor, real: tf.Tensor, state: State) -> tuple[State, Any]:
         new, saved = cell.step(w, _multiplier(w, flipped), x, state)
         return select(real, new, state), (tf.where(real, new[-1], 0.0), saved)
 
-    state, (outputs, saved) = _scan(step, x, remaining, state, descending=False)
+    state, (outputs, saved) = _scan(step, x @ w["kernel"], remaining, state, descending=False)
     return state, outputs, saved
 
 
 @_compiled
-def backward_steps(
+def backward_block(
     cell: Cell,
-    flipped: Tensors,
     w: Tensors,
+    flipped: Tensors,
+    x: tf.Tensor,
+    remaining: tf.Tensor,
     saved: Tensors,
     d_outputs: tf.Tensor,
-    remaining: tf.Tensor,
     d_state: State,
-) -> tuple[State, Tensors]:
-    """The gradient of the state before the block, and the terms of all other gradients."""
+    d_w: Tensors,
+) -> tuple[State, tf.Tensor, Tensors]:
+    """The gradients of the earlier state and of `x @ kernel`, and `d_w` plus this block's share."""
 
     def step(inputs: Any, real: tf.Tensor, d_state: State) -> tuple[State, Tensors]:
         saved, d_output = inputs
@@ -44,26 +46,19 @@ def backward_steps(
         d_old, terms = cell.step_gradient(w, _multiplier(flipped, w), saved, d_new)
         return select(real, d_old, d_state), terms
 
-    return _scan(step, (saved, d_outputs), remaining, d_state, descending=True)
+    d_state, terms = _scan(step, (saved, d_outputs), remaining, d_state, descending=True)
+    factors = {"kernel": (x, terms["d_x"]), "bias": (None, terms["d_x"])}
+    shares = {
+        name: tf.reduce_sum(d_product, 0) if inputs is None else _transpose(inputs) @ d_product
+        for name, (inputs, d_product) in (factors | cell.factors(saved, terms)).items()
+    }
+    return d_state, terms["d_x"], {name: d_w[name] + share for name, share in shares.items()}
 
 
 @_compiled
 def product(x: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
     """On one thread, XLA's product is much faster than TensorFlow's own."""
     return x @ matrix
-
-
-@_compiled
-def add_gradients(
-    cell: Cell, totals: Tensors, x: tf.Tensor, saved: Tensors, terms: Tensors
-) -> Tensors:
-    """Add the block's share to the gradients of the weights."""
-    factors = {"kernel": (x, terms["d_x"]), "bias": (None, terms["d_x"])}
-    result = {}
-    for name, (inputs, d_outputs) in (factors | cell.factors(saved, terms)).items():
-        share = tf.reduce_sum(d_outputs, 0) if inputs is None else _transpose(inputs) @ d_outputs
-        result[name] = totals[name] + share
-    return result
 
 
 def _multiplier(w: Tensors, flipped: Tensors) -> Times:

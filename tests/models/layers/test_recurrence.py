@@ -184,6 +184,22 @@ def test_an_empty_batch_keeps_its_state(layer, rows, frames):
     assert_array_equal(state, batch[2][0].astype(np.float32))
 
 
+def test_the_gradient_of_the_input_is_computed_only_on_demand(graph, start):
+    x = tf1.placeholder(tf.float32, [None, None, FEATURES])
+    outputs = recurrent(x, None, name="rnn", **VARIANTS["wide_lstm"]).outputs
+    d_x, *d_weights = tf.gradients(outputs, [x, *tf1.trainable_variables()])
+    session, _ = start()
+
+    def compiled_calls(fetches):
+        trace, options = tf1.RunMetadata(), tf1.RunOptions(trace_level=1)
+        session.run(fetches, {x: np.ones([64, 16, FEATURES])}, options, trace)
+        nodes = [node for device in trace.step_stats.dev_stats for node in device.node_stats]
+        return sum(" = PartitionedCall(" in node.timeline_label for node in nodes)
+
+    assert compiled_calls(d_weights) == 4  # two blocks, forward and backward
+    assert compiled_calls([d_x, d_weights]) == 6
+
+
 def test_defaults_and_orthogonal_weights(graph):
     x = np.random.default_rng(0).normal(size=(2, 6, FEATURES)).astype(np.float32)
     result = recurrent(x, None, 4, "rnn", orthogonal=True, compiled=False)
