@@ -7,7 +7,7 @@ from newbob.utils.errors import UserError
 from newbob.utils.params.fields import Settings, setting
 
 ScheduleName = Literal["newbob", "kaldi", "plateau", "step", "constant"]
-OptimizerName = Literal["adam", "sgd", "adadelta"]
+OptimizerName = Literal["adam", "soap", "sgd", "adadelta"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,9 @@ class Params(Settings):
     )
     accumulation_steps: int = setting(1, "Batches whose gradients make one step.", minimum=1)
     steps_per_epoch: int | None = setting(None, "A cap on the steps of an epoch.", minimum=1)
-    optimizer: OptimizerName = setting("adam", "The update rule.")
+    optimizer: OptimizerName = setting(
+        "adam", "The update rule. soap also follows Adam's settings."
+    )
     learning_rate: float = setting(1e-3, "The rate of the first epoch.", above=0)
     momentum: float = setting(0.9, "SGD's momentum; Adam's beta 1.", minimum=0, below=1)
     adam_beta2: float = setting(0.999, "Decay of Adam's squared gradients.", above=0, below=1)

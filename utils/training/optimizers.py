@@ -1,5 +1,6 @@
-"""Adam, SGD with momentum and Adadelta, with clipping, weight decay and averaged weights."""
+"""Adam, SOAP, SGD with momentum and Adadelta, with clipping, weight decay and averaged weights."""
 
+import functools
 from collections.abc import Sequence
 
 import tensorflow as tf
@@ -7,8 +8,14 @@ import tensorflow as tf
 from newbob.utils.params import Params
 from newbob.utils.params.base import OptimizerName
 from newbob.utils.runs.checkpoint import AVERAGE, OPTIMIZER
+from newbob.utils.training import soap
 
-_SLOTS = {"adam": ("m", "v"), "sgd": ("velocity",), "adadelta": ("gradients", "updates")}
+_SLOTS = {
+    "adam": ("m", "v"),
+    "soap": ("m", "v"),
+    "sgd": ("velocity",),
+    "adadelta": ("gradients", "updates"),
+}
 
 
 def _zeros(name: str, shape: Sequence[int], dtype: tf.DType = tf.float32) -> tf.Variable:
@@ -31,13 +38,17 @@ class Optimizer:
         self.variables = variables
         self.params = params
         self.steps = _zeros(f"{OPTIMIZER}{loss}/steps", [], tf.int64)
-        self.slots = [
-            [
-                _zeros(f"{OPTIMIZER}{loss}/{each.op.name}/{slot}", each.shape)
-                for slot in _SLOTS[rule]
-            ]
-            for each in variables
-        ]
+
+        def slot(variable: tf.Variable, name: str, shape: Sequence[int]) -> tf.Variable:
+            return _zeros(f"{OPTIMIZER}{loss}/{variable.op.name}/{name}", shape)
+
+        self.slots = [[slot(each, name, each.shape) for name in _SLOTS[rule]] for each in variables]
+        #: By position in `variables`. SOAP leaves vectors and scalars to Adam.
+        self._rotations = {
+            index: soap.Rotation(each.shape, functools.partial(slot, each))
+            for index, each in enumerate(variables)
+            if rule == "soap" and each.shape.rank >= 2
+        }
 
     def update(self, gradients: Sequence[tf.Tensor], norm: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
         """One step. `norm` is the global norm of `gradients`."""
@@ -45,14 +56,16 @@ class Optimizer:
         if params.clip_norm:
             scale = params.clip_norm / tf.maximum(norm, params.clip_norm)
             gradients = [gradient * scale for gradient in gradients]
-        step = tf.cast(self.steps.assign_add(1), tf.float32)
+        count = self.steps.assign_add(1)
+        step = tf.cast(count, tf.float32)
+        bases_ready = self._follow_bases(gradients, count)
         updates = []
-        for variable, slots, gradient in zip(self.variables, self.slots, gradients, strict=True):
-            before = []
+        for index, variable in enumerate(self.variables):
+            before = bases_ready
             if params.weight_decay and variable.shape.rank >= 2:
-                before = [variable.assign(variable * (1 - rate * params.weight_decay))]
+                before = [*before, variable.assign(variable * (1 - rate * params.weight_decay))]
             with tf.control_dependencies(before):
-                update = self._apply(variable, slots, gradient, rate, step)
+                update = self._apply(index, gradients[index], rate, step)
             if params.average_decay:
                 average = average_of(variable)
                 # A short memory at first, so that the initial weights are soon forgotten.
@@ -62,15 +75,24 @@ class Optimizer:
             updates.append(update)
         return tf.group(*updates, step)
 
+    def _follow_bases(self, gradients: Sequence[tf.Tensor], count: tf.Tensor) -> list[tf.Operation]:
+        if not self._rotations:
+            return []
+        rotations = self._rotations.items()
+        observed = [each.observe(gradients[i], self.params.adam_beta2) for i, each in rotations]
+        with tf.control_dependencies(observed):
+            return [
+                soap.refresh_when_due([(each, self.slots[i][1]) for i, each in rotations], count)
+            ]
+
     def _apply(
-        self,
-        variable: tf.Variable,
-        slots: Sequence[tf.Variable],
-        gradient: tf.Tensor,
-        rate: tf.Tensor,
-        step: tf.Tensor,
+        self, index: int, gradient: tf.Tensor, rate: tf.Tensor, step: tf.Tensor
     ) -> tf.Operation:
-        params, handles = self.params, [slot.handle for slot in slots]
+        params, variable, slots = self.params, self.variables[index], self.slots[index]
+        if rotation := self._rotations.get(index):
+            change = rate * soap.direction(rotation, slots, gradient, step, params)
+            return variable.assign_sub(change, read_value=False)
+        handles = [slot.handle for slot in slots]
         shared = {"var": variable.handle, "lr": rate, "grad": gradient}
         if self.rule == "sgd":
             return tf.raw_ops.ResourceApplyMomentum(

@@ -53,7 +53,7 @@ def test_set_reads_a_value_as_the_settings_type(text, expected):
         ("batch_size=0", "at least 1"),
         ("learning_rate=nan", "finite number"),
         ("learning_rate=0,001", "finite number"),
-        ("optimizer=adamw", "'adam', 'sgd', 'adadelta'"),
+        ("optimizer=adamw", "'adam', 'soap', 'sgd', 'adadelta'"),
         ("rollback=False", "always undoes"),
         ("data=", "data is empty"),
     ],
