@@ -28,6 +28,8 @@ tf1 = tf.compat.v1
 BANDS = (16, 4, 4)
 #: Where each bin of the first quarter finds its neighbours, as (frames, bins) away.
 NEIGHBOURS = ((-1, 0), (1, 0), (0, -1), (0, 1))
+#: The channels of each band that a full-band layer reads and writes.
+FULL_BAND_CHANNELS = 16
 
 
 class BandNet(SpeechModel):
@@ -70,6 +72,8 @@ class BandNet(SpeechModel):
         )
         x = tf.concat(bands, 2) + identity
         for block in range(params.rnn_layers):
+            if params.full_band_size and block == params.rnn_layers - 1:
+                x += _full_band(x, params.full_band_size)
             x += self._path(x, None, seeds, f"block{block}/frequency")
             along_time = self._path(
                 tf.transpose(x, [0, 2, 1, 3]), frames, seeds, f"block{block}/time"
@@ -100,6 +104,17 @@ class BandNet(SpeechModel):
         y = tf.reshape(dense(outputs, params.rnn_size, f"{name}/output"), shape)
         y.set_shape(x.shape)
         return dropout(y, params.dropout, seeds, name)
+
+
+def _full_band(x: tf.Tensor, units: int) -> tf.Tensor:
+    """A perceptron over all bands of each frame of [B, T, K, C], to see all harmonics at once."""
+    narrow = dense(x, FULL_BAND_CHANNELS, "full_band/narrow")
+    width = sum(BANDS) * FULL_BAND_CHANNELS
+    hidden = dense(tf.reshape(narrow, [-1, width]), units, "full_band/in", activation=tf.nn.relu)
+    spread = tf.reshape(dense(hidden, width, "full_band/out"), [-1, FULL_BAND_CHANNELS])
+    small = tf1.random_normal_initializer(0, 0.02)
+    wide = dense(spread, x.shape[-1], "full_band/widen", kernel_initializer=small)
+    return tf.ensure_shape(tf.reshape(wide, tf.shape(x)), x.shape)
 
 
 def _taps(noisy: Spectrum, bins: int) -> list[Spectrum]:

@@ -87,6 +87,12 @@ class SpeechLossParams(Params):
         1.0, "Weight of the second term of MEL_MAG_MSE and MFCC_SPEC_MSE.", minimum=0
     )
     si_sdr_weight: float = _of_loss(0.0, "Adds negative SI-SDR in dB, times this.", minimum=0)
+    si_sdr_ceiling: float | None = _of_loss(
+        None,
+        "SI-SDR in a loss levels off at this many dB, so that easy clips do not dominate.",
+        above=0,
+        maximum=100,
+    )
     phase_loss: PhaseLossName | None = _of_loss(None, "Adds a loss on the estimated phase.")
     phase_weight: float = _of_loss(1.0, "Weight of phase_loss.", minimum=0)
     phase_power: float = _of_loss(2.0, "Exponent of phase_loss.", above=0, maximum=10)

@@ -56,7 +56,7 @@ class Comparison:
         if name == "SI_SDR":
             clean = self.clips.clean_audio
             audio = self.stft.inverse(self.estimate.spectrum, tf.shape(clean)[1])
-            return -si_sdr(audio, clean, self.clips.length)
+            return -si_sdr(audio, clean, self.clips.length, self.params.si_sdr_ceiling)
         if name == "COMPRESSED_MSE":
             return self._time_mean(tf.reduce_mean(self._compressed_error(), -1))
 
@@ -150,8 +150,13 @@ class Comparison:
         return self._time_mean(tf.reduce_sum(safe_power(distance, self.params.phase_power), -1))
 
 
-def si_sdr(estimate: tf.Tensor, clean: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
-    """Scale-invariant SDR (Le Roux et al., 2019) in dB [B]; -80 if either side is silent."""
+def si_sdr(
+    estimate: tf.Tensor, clean: tf.Tensor, length: tf.Tensor, ceiling: float | None = None
+) -> tf.Tensor:
+    """Scale-invariant SDR (Le Roux et al., 2019) in dB [B]; -80 if either side is silent.
+
+    With a `ceiling` in dB, it levels off smoothly towards that (Wisdom et al., 2020).
+    """
     estimate, clean = (zero_padding(x - time_mean(x, length), length) for x in (estimate, clean))
 
     def dot(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
@@ -160,4 +165,6 @@ def si_sdr(estimate: tf.Tensor, clean: tf.Tensor, length: tf.Tensor) -> tf.Tenso
     target = clean * (dot(estimate, clean) / (dot(clean, clean) + 1e-8))
     residual = estimate - target
     ratio = dot(target, target) / (dot(residual, residual) + 1e-8)
+    if ceiling is not None:
+        ratio /= 1 + ratio * 10 ** (-ceiling / 10)
     return 10 * tf.math.log(ratio[:, 0] + 1e-8) / tf.math.log(10.0)

@@ -45,6 +45,12 @@ class SpeechParams(SpeechLossParams, SpeechDataParams, SpeechInferenceParams):
     transformer_blocks: int = setting(4, "Blocks of the Transformer.", minimum=1, maximum=64)
     transformer_heads: int = setting(8, "Attention heads; must divide rnn_size.", minimum=1)
     transformer_inner_size: int = setting(1024, "Width inside a Transformer block.", minimum=1)
+    full_band_size: int = setting(
+        0,
+        "Units of BandNet's layer over all bands of a frame; 0 for none.",
+        minimum=0,
+        maximum=8192,
+    )
 
     # Input and mask
     input_type: Literal["mag", "logmag", "lognorm"] = setting(

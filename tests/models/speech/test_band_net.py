@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from newbob.models.speech import BandNet, Spectrum, SpeechParams
-from newbob.models.speech.band_net import _taps
+from newbob.models.speech.band_net import _full_band, _taps
 from newbob.utils.errors import UserError
 from newbob.utils.export.frozen import freeze, load_onnx, write_onnx
 from newbob.utils.training.model import Mode
@@ -16,6 +16,7 @@ PARAMS = SpeechParams(
     network="BGRU",
     rnn_layers=1,
     rnn_size=4,
+    full_band_size=6,
     input_type="lognorm",
     input_mean="both",
     loss="COMPRESSED_MSE",
@@ -62,6 +63,25 @@ def test_padding_changes_nothing_silence_is_finite_and_onnx_agrees(tmp_path):
     write_onnx(tmp_path / "net.onnx", freeze(BandNet(PARAMS, {}, Mode.INFER, True), weights), {})
     exported = load_onnx(tmp_path / "net.onnx")({"noisy": noisy[:1, :900]})["enhanced"]
     np.testing.assert_allclose(exported, alone[1], atol=1e-4)
+
+
+def test_the_full_band_layer_matches_numpy():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, 3, 24, 4)).astype(np.float32)
+    with tf.Graph().as_default() as graph, open_session(graph) as session:
+        y = _full_band(tf.constant(x), 6)
+        variables = {each.op.name: each for each in tf.compat.v1.global_variables()}
+        w = {k: rng.normal(0, 0.3, v.shape).astype(np.float32) for k, v in variables.items()}
+        assign(session, variables, w)
+        actual = session.run(y)
+
+    def layer(values, name):
+        return values @ w[f"full_band/{name}/kernel"] + w[f"full_band/{name}/bias"]
+
+    for clip, frame in np.ndindex(2, 3):
+        hidden = np.maximum(layer(layer(x[clip, frame], "narrow").ravel(), "in"), 0)
+        expected = layer(layer(hidden, "out").reshape(24, 16), "widen")
+        np.testing.assert_allclose(actual[clip, frame], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("change", [{"network": "UNIGRU"}, {"hop_size": 64}, {"look_ahead": 1}])

@@ -10,7 +10,7 @@ import tensorflow as tf
 from newbob.data.speech.stft import istft, stft
 from newbob.models.speech import Estimate, PhaseNet, Spectrum, SpeechParams
 from newbob.models.speech.loss_settings import LossName, PhaseLossName
-from newbob.models.speech.losses import Clips, Comparison
+from newbob.models.speech.losses import Clips, Comparison, si_sdr
 from newbob.models.speech.parts import masked
 from newbob.models.speech.spectrum import Stft
 
@@ -175,6 +175,20 @@ def test_changing_the_scale_stays_finite(position, label, bias):
     settings = {"mask_position": position, "label_type": label, "init_log_bias": bias}
     assert_finite_on_silence(**settings)
     assert np.isfinite(compare(mask=MASK * 50, bias=bias, **settings).total())
+
+
+@pytest.mark.parametrize("ceiling, expected", [(None, 20), (20, 16.990), (10, 9.586)])
+def test_si_sdr_levels_off_at_its_ceiling(ceiling, expected):
+    time = np.arange(800) * np.pi / 40
+    clean = tf.constant([np.sin(time)], tf.float32)
+    estimate = 3 * (clean + 0.1 * np.float32([np.cos(time)]))  # the error is 20 dB down
+    np.testing.assert_allclose(si_sdr(estimate, clean, [800], ceiling), [expected], atol=1e-3)
+
+
+def test_the_ceiling_reaches_the_loss():
+    plain = float(compare(loss="SI_SDR").total()[0])
+    expected = 10 * np.log10(10 ** (plain / 10) + 10 ** (-3 / 10))
+    np.testing.assert_allclose(compare(loss="SI_SDR", si_sdr_ceiling=3).total(), [expected], 1e-4)
 
 
 def test_silence_is_the_worst_si_sdr():
