@@ -101,10 +101,14 @@ def caveats(runs: Sequence[RunSummary]) -> list[str]:
 
 
 def _varying(runs: Sequence[RunSummary], names: Sequence[str]) -> list[str]:
+    # A run that is older than a setting behaved as that setting's default does.
+    changed = {name for run in runs for name in run.record.get("changed_settings", run.settings)}
+    one_kind = len({run.record["settings_class"] for run in runs}) == 1
     return [
         name
         for name in dict.fromkeys(names)
         if any(run.settings.get(name) != runs[0].settings.get(name) for run in runs)
+        and (name in changed or not one_kind or all(name in run.settings for run in runs))
     ]
 
 

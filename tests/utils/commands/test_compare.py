@@ -48,6 +48,19 @@ def test_only_what_differs_with_paired_intervals(scored, cli):
     assert page.count("<polyline") == 6
 
 
+def test_a_run_older_than_a_setting_counts_as_having_its_default(scored, train, cli):
+    old = scored("old")
+    record = old.record()
+    del record["settings"]["two_losses"]
+    old.record_file.write_text(json.dumps(record))
+    scored("same")
+    scored("other", two_losses=True)
+    result = cli("--compare", "old", "same")
+    assert "two_losses" not in result.out + result.err
+    assert "differ in two_losses" in cli("--compare", "old", "other").err
+    assert train("old", max_epochs=3)[0].history()[-1]["epoch"] == 3
+
+
 def test_what_is_not_comparable_is_warned_of(scored, train, cli):
     Path("five").write_text("5")
     scored("a")
