@@ -20,7 +20,8 @@ from newbob.utils.files import atomic_path
 from newbob.utils.inference.job import InferenceJob
 from newbob.utils.reporting.log import log, progress
 
-#: One short clip cannot keep the cores busy, so several files are enhanced side by side.
+#: One short clip cannot keep the cores busy, so several files are enhanced side by side: two for
+#: each core, since one is often waiting for the disk.
 MAX_THREADS = 4
 
 
@@ -38,7 +39,8 @@ def enhance_recordings(
     """Write each recording's output, then score and show it."""
     rate = enhancer.params.sample_rate
     stop = threading.Event()
-    pool = ThreadPoolExecutor(min(enhancer.params.threads or os.cpu_count() or 1, MAX_THREADS))
+    cores = enhancer.params.threads or os.cpu_count() or 1
+    pool = ThreadPoolExecutor(min(2 * cores, MAX_THREADS))
     written = []
     try:
         futures = [pool.submit(_enhance_file, enhancer, each, stop) for each in recordings]
