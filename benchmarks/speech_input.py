@@ -3,7 +3,8 @@
     python -m benchmarks.speech_input DATA [--copies 10] [--rounds 4] [--steps 30]
 
 DATA has clean/ and noise/. Epochs on fresh mixtures alternate with epochs on one stored batch,
-which are the bare steps. A second run sees `--copies` times the corpus, made of links.
+which are the bare steps. A second run sees `--copies` times the corpus, made of links, and a third
+sees noisy and clean pairs of many lengths.
 """
 
 import argparse
@@ -16,9 +17,16 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+import soundfile
+
+from newbob.data.speech.audio import AUDIO_SUFFIXES, read_mono
+from newbob.utils.files import find_files
 from newbob.utils.reporting.log import format_table
 
 ROOT = Path(__file__).parent.parent
+RATE = 16000
+PAIR_SECONDS = (0.5, 3)  # on both sides of exp1's clip_seconds
 HEADER = ("corpus", "first step, s", "step, ms", "bare step, ms", "ratio", "peak memory, MB")
 
 
@@ -29,6 +37,18 @@ def enlarged(data: Path, copies: int, folder: Path) -> Path:
         for entry in (data / kind).iterdir():
             for copy in range(copies):
                 (folder / kind / f"{copy}-{entry.name}").symlink_to(entry.resolve())
+    return folder
+
+
+def varying_pairs(data: Path, folder: Path) -> Path:
+    """A corpus of pairs: the start of each utterance, of a random length, with white noise."""
+    rng = np.random.default_rng(0)
+    for index, path in enumerate(find_files(data / "clean", AUDIO_SUFFIXES)):
+        clean = 0.5 * read_mono(path, RATE, stop=int(rng.uniform(*PAIR_SECONDS) * RATE))
+        noisy = clean + rng.normal(0, 0.01, len(clean))
+        for kind, wave in ("clean", clean), ("noisy", noisy):
+            (folder / kind).mkdir(parents=True, exist_ok=True)
+            soundfile.write(folder / kind / f"{index}.flac", wave, RATE)
     return folder
 
 
@@ -67,6 +87,7 @@ def main() -> None:
         corpora = {"x1": options.data}
         if options.copies > 1:
             corpora[f"x{options.copies}"] = enlarged(options.data, options.copies, scratch / "data")
+        corpora["varying"] = varying_pairs(options.data, scratch / "pairs")
         rows = [
             (label, *trial(data, scratch / label, options.rounds, options.steps))
             for label, data in corpora.items()
