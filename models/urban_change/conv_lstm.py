@@ -1,7 +1,7 @@
-"""A convolutional LSTM (Shi et al., 2015) whose time loop holds only what is recurrent.
+"""A convolutional LSTM (Shi et al., 2015) with one convolution a step.
 
-The input convolution and its gradients run once over all frames. The backward loop is written out,
-so that a step keeps three tensors for it and the gates' arithmetic is one fused operation.
+It covers the frame and the hidden state together, so that the gates stay in the cache. The backward
+loop is written out: a step keeps three tensors for it, and the gates' arithmetic is fused.
 B: windows, N: their frames in all, H and W: pixels, F: filters.
 """
 
@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from newbob.models.layers import conv2d, dropout
+from newbob.models.layers import dropout
 from newbob.models.layers.feedforward import weights
 
 tf1 = tf.compat.v1
@@ -41,19 +41,23 @@ def conv_lstm(
     `training`, nothing is kept for the gradient.
     """
     with tf1.variable_scope(name):
-        inputs = conv2d(frames, 4 * filters, kernel_size, "input")
-        shape = [kernel_size, kernel_size, filters, 4 * filters]
-        kernel = weights("recurrent_kernel", shape, tf1.orthogonal_initializer())
+        window, gates = [kernel_size, kernel_size], 4 * filters
+        from_frame = weights("input/kernel", [*window, frames.shape[-1], gates])
+        bias = tf.convert_to_tensor(weights("input/bias", [gates], tf1.zeros_initializer()))
+        orthogonal = tf1.orthogonal_initializer()
+        from_state = weights("recurrent_kernel", [*window, filters, gates], orthogonal)
+        inputs = frames, tf.concat([from_frame, from_state], 2), bias
         ones = tf.ones([tf.shape(lengths)[0], tf.shape(frames)[1], tf.shape(frames)[2], filters])
         loops = _Loops(lengths, dropout(ones, recurrent_dropout, seeds, "recurrent"), compiled)
 
         @tf.custom_gradient
-        def taped(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
-            last, tapes = loops.forward(inputs, kernel, taped=True)
+        def taped(
+            frames: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor
+        ) -> tuple[tf.Tensor, Callable[..., Any]]:
+            last, tapes = loops.forward(frames, kernel, bias, taped=True)
             return last, lambda d_last: loops.backward(d_last, kernel, tapes)
 
-        kernel = tf.convert_to_tensor(kernel)
-        return taped(inputs, kernel) if training else loops.forward(inputs, kernel, taped=False)[0]
+        return taped(*inputs) if training else loops.forward(*inputs, taped=False)[0]
 
 
 class _Loops:
@@ -69,16 +73,18 @@ class _Loops:
         """bool [B, 1, 1, 1]: the windows that have a frame at this step."""
         return tf.reshape(time < self.lengths, [-1, 1, 1, 1])
 
-    def forward(self, inputs: tf.Tensor, kernel: tf.Tensor, taped: bool) -> tuple[tf.Tensor, Tapes]:
+    def forward(
+        self, frames: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, taped: bool
+    ) -> tuple[tf.Tensor, Tapes]:
         """The last hidden state and, if `taped`, what each step leaves for `backward`."""
         starts = tf.cumsum(self.lengths, exclusive=True)
 
         def step(time: tf.Tensor, hidden: tf.Tensor, cell: tf.Tensor, tapes: Tapes) -> Any:
-            dropped = hidden * self.keep
-            current = tf.gather(inputs, starts + tf.minimum(time, self.lengths - 1))
-            recurrent = tf.nn.conv2d(dropped, kernel, 1, "SAME")
-            gates, *state = self.advance(current, recurrent, hidden, cell, self.running(time))
-            kept = zip(tapes, (dropped, gates, cell), strict=False)
+            current = tf.gather(frames, starts + tf.minimum(time, self.lengths - 1))
+            joined = tf.concat([current, hidden * self.keep], 3)
+            sums = tf.nn.conv2d(joined, kernel, 1, "SAME")
+            gates, *state = self.advance(sums, bias, hidden, cell, self.running(time))
+            kept = zip(tapes, (joined, gates, cell), strict=False)
             return time + 1, *state, [tape.write(time, value) for tape, value in kept]
 
         zeros = tf.zeros_like(self.keep)
@@ -87,36 +93,39 @@ class _Loops:
         _, last, _, tapes = tf.while_loop(lambda time, *_: time < self.steps, step, start)
         return last, tapes
 
-    def backward(
-        self, d_last: tf.Tensor, kernel: tf.Tensor, tapes: Tapes
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The gradients of the inputs [N, H, W, 4F] and of the recurrent kernel."""
+    def backward(self, d_last: tf.Tensor, kernel: tf.Tensor, tapes: Tapes) -> list[tf.Tensor]:
+        """The gradients of the frames, the kernel and the bias."""
+        filters = kernel.shape[3] // 4
+        channels = [kernel.shape[2] - filters, filters]
 
         def step(
             time: tf.Tensor,
             d_hidden: tf.Tensor,
             d_cell: tf.Tensor,
             d_kernel: tf.Tensor,
-            d_inputs: tf.TensorArray,
+            d_bias: tf.Tensor,
+            d_frames: tf.TensorArray,
         ) -> Any:
-            dropped, gates, cell = (tape.read(time) for tape in tapes)
+            joined, gates, cell = (tape.read(time) for tape in tapes)
             d_gates, d_held, d_cell = self.retreat(
                 gates, cell, d_hidden, d_cell, self.running(time)
             )
-            d_dropped = tf.nn.conv2d_transpose(d_gates, kernel, tf.shape(dropped), 1, "SAME")
+            d_joined = tf.nn.conv2d_transpose(d_gates, kernel, tf.shape(joined), 1, "SAME")
+            d_frame, d_dropped = tf.split(d_joined, channels, 3)
             d_kernel += tf1.nn.conv2d_backprop_filter(
-                dropped, kernel.shape, d_gates, [1, 1, 1, 1], "SAME"
+                joined, kernel.shape, d_gates, [1, 1, 1, 1], "SAME"
             )
+            d_bias += tf.ensure_shape(tf.reduce_sum(d_gates, [0, 1, 2]), d_bias.shape)
             d_hidden = tf.ensure_shape(d_held + d_dropped * self.keep, d_last.shape)
             d_cell = tf.ensure_shape(d_cell, d_last.shape)
-            return time - 1, d_hidden, d_cell, d_kernel, d_inputs.write(time, d_gates)
+            return time - 1, d_hidden, d_cell, d_kernel, d_bias, d_frames.write(time, d_frame)
 
         d_last = tf.ensure_shape(d_last, self.keep.shape)
-        d_inputs = tf.TensorArray(tf.float32, self.steps)
-        start = (self.steps - 1, d_last, tf.zeros_like(d_last), tf.zeros_like(kernel), d_inputs)
-        *_, d_kernel, d_inputs = tf.while_loop(lambda time, *_: time >= 0, step, start)
+        zeros = tf.zeros_like(d_last), tf.zeros_like(kernel), tf.zeros([4 * filters])
+        start = (self.steps - 1, d_last, *zeros, tf.TensorArray(tf.float32, self.steps))
+        *_, d_kernel, d_bias, d_frames = tf.while_loop(lambda time, *_: time >= 0, step, start)
         window_and_time = tf.where(tf.sequence_mask(self.lengths))
-        return tf.gather_nd(d_inputs.stack(), window_and_time[:, ::-1]), d_kernel
+        return [tf.gather_nd(d_frames.stack(), window_and_time[:, ::-1]), d_kernel, d_bias]
 
 
 def _activations(gates: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -131,10 +140,10 @@ def _activations(gates: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.
 
 
 def _advance(
-    current: tf.Tensor, recurrent: tf.Tensor, hidden: tf.Tensor, cell: tf.Tensor, running: tf.Tensor
+    sums: tf.Tensor, bias: tf.Tensor, hidden: tf.Tensor, cell: tf.Tensor, running: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """The gates before activation, and the next hidden and cell states."""
-    gates = current + recurrent
+    gates = sums + bias
     enter, forget, candidate, leave = _activations(gates)
     new_cell = forget * cell + enter * candidate
     new_hidden = leave * tf.tanh(new_cell)
