@@ -6,32 +6,37 @@ import tensorflow as tf
 _ROWS = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 128, 192, 256)
 _STEPS = (128, 64, 64, 32, 32, 32, 16, 16, 12, 8, 8, 8, 8)
 # Only a narrow cell gets more than 64 rows: a block of so few is too little work for a call.
-_NARROW_UNITS = 64
+NARROW_UNITS = 64
+WIDE_ROWS = 64
 
 
 class Blocks:
     """The blocks [steps, rows] that cover a batch [B, T], for one direction.
 
     Block `tile * per_tile + n` holds the nth run of steps of that tile of rows. Going backwards,
-    each sequence starts at its own last frame, so that padding always comes last.
+    each sequence starts at its own last frame, so that padding always comes last. A part of a
+    batch takes its shape from the `whole` batch's rows, so that all parts share one.
     """
 
-    def __init__(self, lengths: tf.Tensor, frames: tf.Tensor, backwards: bool, units: int) -> None:
+    def __init__(
+        self, lengths: tf.Tensor, frames: tf.Tensor, backwards: bool, units: int, whole: tf.Tensor
+    ) -> None:
         self._batch, self._frames, self._backwards = tf.size(lengths), frames, backwards
-        fitting = [rows for rows in _ROWS if rows <= 64 or units <= _NARROW_UNITS]
-        choice = tf.reduce_sum(tf.cast(self._batch > fitting[:-1], tf.int32))
+        fitting = [rows for rows in _ROWS if rows <= WIDE_ROWS or units <= NARROW_UNITS]
+        choice = tf.reduce_sum(tf.cast(whole > fitting[:-1], tf.int32))
         self.rows, self.steps = tf.gather(_ROWS, choice), tf.gather(_STEPS, choice)
-        self.tiles = tf.maximum(-(-self._batch // self.rows), 1)
+        self.tiles = -(-self._batch // self.rows)
         self.per_tile = tf.maximum(-(-frames // self.steps), 1)
         self.count = self.tiles * self.per_tile
         self._lengths = lengths[:, None]
 
         ends = self.tile(lengths)[:, None, :]  # [tiles, 1, rows]
         steps = tf.range(self.per_tile * self.steps)[:, None]
-        self._remaining = tf.reshape(ends - steps[:: self.steps], [self.count, -1])
+        self._remaining = tf.reshape(ends - steps[:: self.steps], [self.count, self.rows])
         starts = self.tile(1 + tf.range(self._batch) * frames)[:, None, :]
         positions = starts + (ends - 1 - steps if backwards else steps)
-        self._positions = tf.reshape(tf.where(steps < ends, positions, 0), [self.count, -1])
+        positions = tf.where(steps < ends, positions, 0)
+        self._positions = tf.reshape(positions, [self.count, self.steps * self.rows])
 
     def tile(self, values: tf.Tensor) -> tf.Tensor:
         """[B, ...] to [tiles, rows, ...], filled up with zeros."""

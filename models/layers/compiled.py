@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from newbob.models.layers.blocks import Blocks, as_table
+from newbob.models.layers.blocks import NARROW_UNITS, WIDE_ROWS, Blocks, as_table
 from newbob.models.layers.cells import Cell, State, Tensors
 from newbob.models.layers.steps import backward_block, forward_block, product
 
@@ -20,7 +20,31 @@ def run_compiled(
     cell: Cell, w: Tensors, x: tf.Tensor, lengths: tf.Tensor, state: State, backwards: bool
 ) -> tuple[tf.Tensor, State]:
     """The outputs [B, T, size] and the last state of one direction."""
-    blocks = Blocks(lengths, tf.shape(x)[1], backwards, cell.units)
+    blocks = Blocks(lengths, tf.shape(x)[1], backwards, cell.units, tf.size(lengths))
+    return _run(cell, w, x, state, blocks)
+
+
+def run_in_halves(
+    cell: Cell, w: Tensors, x: tf.Tensor, lengths: tf.Tensor, state: State, backwards: bool
+) -> tuple[tf.Tensor, State]:
+    """The same for a layer's only direction: two loops share the tiles, to keep two cores busy."""
+    if cell.units <= NARROW_UNITS:
+        return run_compiled(cell, w, x, lengths, state, backwards)
+    rows = tf.size(lengths)
+    first = tf.minimum(-(-rows // (2 * WIDE_ROWS)) * WIDE_ROWS, rows)
+    parts = (
+        tf.split(each, tf.stack([first, rows - first]), num=2) for each in (x, lengths, *state)
+    )
+    results = []
+    for part, its_lengths, *its_state in zip(*parts, strict=True):
+        blocks = Blocks(its_lengths, tf.shape(x)[1], backwards, cell.units, rows)
+        results.append(_run(cell, w, part, tuple(its_state), blocks))
+    return tf.nest.map_structure(lambda *each: tf.concat(each, 0), *results)
+
+
+def _run(
+    cell: Cell, w: Tensors, x: tf.Tensor, state: State, blocks: Blocks
+) -> tuple[tf.Tensor, State]:
     features, size = x.shape[-1], cell.state_sizes[-1]
 
     @tf.custom_gradient
@@ -118,7 +142,7 @@ def _over_blocks(
     _, _, ends, kept = tf.while_loop(
         lambda done, *_: done < blocks.count,
         body,
-        (0, tuple(each[0] for each in tiled), ends, kept),
+        (0, tuple(tf.zeros([blocks.rows, each.shape[1]]) for each in start), ends, kept),
         parallel_iterations=_BLOCKS_IN_FLIGHT,
     )
     return tuple(each.concat()[: tf.shape(start[0])[0]] for each in ends), kept

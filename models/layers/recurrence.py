@@ -5,7 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from newbob.models.layers.cells import GRU, LSTM, Cell, State, Tensors, select
-from newbob.models.layers.compiled import run_compiled
+from newbob.models.layers.compiled import run_compiled, run_in_halves
 
 tf1 = tf.compat.v1
 
@@ -42,7 +42,8 @@ def recurrent(
     if x.shape.rank != 3 or x.shape[-1] is None:
         raise ValueError(f"Layer {name!r} needs [batch, time, known features], not {x.shape}.")
     directions = ["forward", "backward"] if bidirectional else ["forward"]
-    run = run_compiled if compiled else _run_plain
+    fast = run_compiled if bidirectional else run_in_halves
+    run = fast if compiled else _run_plain
     with tf1.variable_scope(name):
         batch, frames = tf.shape(x)[0], tf.shape(x)[1]
         lengths = tf.fill([batch], frames) if lengths is None else tf.cast(lengths, tf.int32)

@@ -11,7 +11,7 @@ from newbob.models.layers.steps import backward_block
 @pytest.mark.parametrize("units, fewest_rows", [(32, 193), (256, 49)])
 def test_large_batches_of_any_length_share_one_shape_of_block(graph, units, fewest_rows):
     lengths = tf.compat.v1.placeholder(tf.int32, [None])
-    blocks = Blocks(lengths, tf.reduce_max(lengths), backwards=False, units=units)
+    blocks = Blocks(lengths, tf.reduce_max(lengths), False, units, tf.size(lengths))
     with tf.compat.v1.Session() as session:
         shapes = {
             session.run((blocks.steps, blocks.rows), {lengths: [frames] * rows})

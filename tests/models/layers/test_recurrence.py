@@ -175,6 +175,18 @@ def test_state_carries_over_between_pieces(layer):
         assert_allclose(each, wanted, atol=1e-6)
 
 
+@pytest.mark.parametrize("rows", [49, 64, 65, 128, 129, 200])
+@pytest.mark.parametrize("layer", ["wide_lstm"], indirect=True)
+def test_a_single_direction_is_right_wherever_its_batch_is_halved(layer, rows):
+    batch = layer.batch([row % 10 for row in range(rows)], 9)
+    for what in "values", "gradients":
+        fast, plain = (
+            tf.nest.flatten(layer.run(what, batch, *path)) for path in ([], [layer.plain])
+        )
+        for each, wanted in zip(fast, plain, strict=True):
+            assert_allclose(each, wanted, atol=2e-5 * np.abs(wanted).max())
+
+
 @pytest.mark.parametrize("rows, frames", [(0, 4), (70, 0)])
 @pytest.mark.parametrize("layer", ["bgru"], indirect=True)
 def test_an_empty_batch_keeps_its_state(layer, rows, frames):
