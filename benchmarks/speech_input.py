@@ -3,8 +3,8 @@
     python -m benchmarks.speech_input DATA [--copies 10] [--rounds 4] [--steps 30]
 
 DATA has clean/ and noise/. Epochs on fresh mixtures alternate with epochs on one stored batch,
-which are the bare steps. A second run sees `--copies` times the corpus, made of links, and a third
-sees noisy and clean pairs of many lengths.
+which are the bare steps. A second run sees `--copies` times the corpus, made of links. The time to
+the first step is that of exp1.py itself, on DATA and on noisy and clean pairs of many lengths.
 """
 
 import argparse
@@ -26,8 +26,9 @@ from newbob.utils.reporting.log import format_table
 
 ROOT = Path(__file__).parent.parent
 RATE = 16000
+STARTS = 3
 PAIR_SECONDS = (0.5, 3)  # on both sides of exp1's clip_seconds
-HEADER = ("corpus", "first step, s", "step, ms", "bare step, ms", "ratio", "peak memory, MB")
+HEADER = ("corpus", "step, ms", "bare step, ms", "ratio", "peak memory, MB")
 
 
 def enlarged(data: Path, copies: int, folder: Path) -> Path:
@@ -52,17 +53,34 @@ def varying_pairs(data: Path, folder: Path) -> Path:
     return folder
 
 
+def command(params: str, run: Path, **settings: object) -> list[str]:
+    words = [sys.executable, "-u", str(ROOT / "main.py"), "--params", str(ROOT / params)]
+    return [*words, "--run-dir", str(run), *(f"--set={k}={v}" for k, v in settings.items())]
+
+
+def first_step(data: Path) -> float:
+    """Seconds from the command to the end of the validation before training. Caches are empty."""
+    with tempfile.TemporaryDirectory() as run:
+        started = time.monotonic()
+        words = command("params/exp1.py", Path(run), data=data)
+        with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+            if not any(line.startswith("Epoch 0") for line in process.stdout or ()):
+                sys.exit("The run failed.")
+            process.kill()
+            return time.monotonic() - started
+
+
+def print_first_steps(corpora: dict[str, Path]) -> None:
+    times = {name: [first_step(data) for _ in range(STARTS)] for name, data in corpora.items()}
+    rows = [(name, statistics.median(each), min(each), max(each)) for name, each in times.items()]
+    print(format_table([("corpus", "first step, s", "least", "most"), *rows]), flush=True)
+
+
 def trial(data: Path, run: Path, rounds: int, steps: int) -> tuple[float, ...]:
     """The figures of `HEADER` for a new run, whose cache starts empty."""
     settings = {"data": data, "steps_per_epoch": steps, "max_epochs": 1 + 2 * rounds}
-    command = [sys.executable, "-u", str(ROOT / "main.py"), "--run-dir", str(run)]
-    command += ["--params", str(ROOT / "benchmarks" / "speech_input_params.py")]
-    command += [f"--set={name}={value}" for name, value in settings.items()]
-    started, first_step = time.monotonic(), float("nan")
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-    for line in process.stdout or ():
-        if line.startswith("Epoch 0"):
-            first_step = time.monotonic() - started
+    words = command("benchmarks/speech_input_params.py", run, **settings)
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit("The run failed.")
@@ -72,7 +90,7 @@ def trial(data: Path, run: Path, rounds: int, steps: int) -> tuple[float, ...]:
     ratio = statistics.median(each / other for each, other in zip(fresh, bare, strict=True))
     step_times = [1000 * statistics.median(each) / steps for each in (fresh, bare)]
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return first_step, *step_times, ratio, megabytes
+    return *step_times, ratio, megabytes
 
 
 def main() -> None:
@@ -85,9 +103,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         corpora = {"x1": options.data}
+        print_first_steps({**corpora, "varying": varying_pairs(options.data, scratch / "pairs")})
         if options.copies > 1:
             corpora[f"x{options.copies}"] = enlarged(options.data, options.copies, scratch / "data")
-        corpora["varying"] = varying_pairs(options.data, scratch / "pairs")
         rows = [
             (label, *trial(data, scratch / label, options.rounds, options.steps))
             for label, data in corpora.items()

@@ -1,9 +1,14 @@
-"""Process-wide settings that must be made before TensorFlow loads."""
+"""Process-wide settings, for a quiet start and for speed."""
 
+import contextlib
 import ctypes
+import gc
+import importlib
 import logging
 import os
 import platform
+import sys
+from collections.abc import Iterator
 
 # glibc's settings: environment variable, number for `mallopt`, bytes.
 _ALLOCATOR = (
@@ -11,10 +16,12 @@ _ALLOCATOR = (
     ("MALLOC_TOP_PAD_", -2, 2**26),
     ("MALLOC_MMAP_THRESHOLD_", -3, 2**25),
 )
+# TensorFlow imports this in advance, and goes on without it if that fails.
+_KERAS_PRELOAD = "keras.src.optimizers"
 
 
 def configure_tensorflow() -> None:
-    """Silence TensorFlow's start-up and tune the process. The user's environment settings win."""
+    """Call this before TensorFlow loads. The user's own environment settings win."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # Otherwise the first compiled function creates a pool for all cores, and `threads` is ignored.
@@ -22,6 +29,30 @@ def configure_tensorflow() -> None:
     # TensorFlow calls its own graph-mode functions deprecated, which users cannot mend.
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
     _keep_freed_memory()
+
+
+def import_tensorflow() -> None:
+    """Load TensorFlow without Keras, which takes a third of the time. `tf.keras` loads on use."""
+    if "tensorflow" in sys.modules or _KERAS_PRELOAD in sys.modules:
+        return
+    sys.modules[_KERAS_PRELOAD] = None  # type: ignore[assignment]  # makes its import fail
+    try:
+        with collector_paused():
+            importlib.import_module("tensorflow")
+    finally:
+        del sys.modules[_KERAS_PRELOAD]
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """For imports and graphs: Python would search their many lasting objects again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _keep_freed_memory() -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from newbob.utils.commands.outcome import exit_status
 from newbob.utils.reporting.log import log, terminal_log
-from newbob.utils.runtime import configure_tensorflow
+from newbob.utils.runtime import configure_tensorflow, import_tensorflow
 from newbob.utils.workers.children import follow_parent
 
 
@@ -25,6 +25,7 @@ def _run(flags: argparse.Namespace) -> int:
         from newbob.utils.commands.compare import compare
 
         return compare(flags.compare, flags.output)
+    import_tensorflow()
     if flags.action == "export":
         from newbob.utils.commands.export import export_model
 

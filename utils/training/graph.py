@@ -9,6 +9,7 @@ from newbob.utils.errors import UserError, did_you_mean
 from newbob.utils.params import Params, Stage
 from newbob.utils.reporting.log import format_table
 from newbob.utils.runs.checkpoint import AVERAGE
+from newbob.utils.runtime import collector_paused
 from newbob.utils.source import Corpus
 from newbob.utils.training.model import MAX_WEIGHTS, Loss, Mode, Outputs
 from newbob.utils.training.optimizers import average_of
@@ -29,6 +30,7 @@ class TrainingGraph:
         self.corpus = corpus
         self.graph = tf.Graph()
         with (
+            collector_paused(),
             self.graph.as_default(),
             tf1.variable_scope("", reuse=tf1.AUTO_REUSE, use_resource=True),
         ):
