@@ -1,4 +1,4 @@
-"""Our best denoiser from scratch on a CPU: about 16 minutes on two cores, and never over 30.
+"""Our best denoiser from scratch on a CPU: half an hour on two cores.
 
     python main.py --params params/speech/best.py --set data=path/to/data
 
