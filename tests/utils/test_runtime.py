@@ -12,7 +12,7 @@ from newbob.utils.runtime import import_tensorflow
 import_tensorflow()
 import tensorflow as tf
 print("keras" in sys.modules, gc.isenabled())
-print(tf.keras.optimizers.SGD().name, "keras" in sys.modules)
+print(tf.keras.optimizers.SGD.__name__, "keras" in sys.modules)
 """
 
 
