@@ -149,7 +149,7 @@ def _over_blocks(
 
 
 def _array(size: tf.Tensor, width: int) -> tf.TensorArray:
-    return tf.TensorArray(tf.float32, size, element_shape=[None, width], clear_after_read=False)
+    return tf.TensorArray(tf.float32, size, element_shape=[None, width])
 
 
 def _write(arrays: Any, index: tf.Tensor, values: Any) -> Any:
