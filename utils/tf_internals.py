@@ -21,6 +21,7 @@ from tensorflow.python.eager import context, record
 from tensorflow.python.framework import op_callbacks, random_seed
 from tensorflow.python.ops import control_flow_v2_func_graphs as bodies
 from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
+from tensorflow.python.util import _pywrap_util_port
 
 from newbob.utils.errors import UserError
 
@@ -84,6 +85,21 @@ def _adds_wait(add: Any) -> bool:
 def run_after(op: tf.Operation, earlier: Sequence[tf.Operation]) -> None:
     """Give control dependencies to an operation that exists already."""
     op._add_control_inputs(earlier)
+
+
+def _removes_wait(remove: Any) -> bool:
+    earlier = [tf.no_op("kept"), tf.no_op()]
+    later = tf.group(earlier)
+    remove(later, earlier[1])
+    return later.node_def.input == ["^kept"]
+
+
+@checked_by(_removes_wait)
+def stop_waiting(op: tf.Operation, earlier: tf.Operation) -> None:
+    """Take one control dependency from an operation."""
+    kept = [each for each in op.control_inputs if each is not earlier]
+    op._remove_all_control_inputs()
+    op._add_control_inputs(kept)
 
 
 def _sets_attribute(set_it: Any) -> bool:
@@ -335,6 +351,12 @@ def seeding(seed: int, plain_seed: int) -> Iterator[None]:
 
 
 # Sessions
+
+
+@checked_by(lambda uses: isinstance(uses(), bool))
+def uses_onednn() -> bool:
+    """Whether this process computes with oneDNN, which is settled as TensorFlow loads."""
+    return _pywrap_util_port.IsMklEnabled()
 
 
 def _runs_prepared(prepare: Any) -> bool:

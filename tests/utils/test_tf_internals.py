@@ -13,6 +13,7 @@ from newbob.utils import tf_internals
     [
         ("_update_input", tf_internals.replace_input, tf_internals._replaces_input),
         ("_add_control_inputs", tf_internals.run_after, tf_internals._adds_wait),
+        ("_remove_all_control_inputs", tf_internals.stop_waiting, tf_internals._removes_wait),
     ],
 )
 def test_a_changed_method_is_refused(monkeypatch, changed, private, function, check):

@@ -5,6 +5,9 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
+from newbob.utils.graphs.sums import in_fixed_order
+from newbob.utils.tf_internals import replacing_outputs
+
 #: The rows of a sparse one may repeat.
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
@@ -13,9 +16,8 @@ def gradients_of(
     objective: tf.Tensor, variables: Sequence[tf.Variable]
 ) -> list[tuple[tf.Variable, Gradient]]:
     """Each of `variables` that `objective` depends on, with its gradient."""
-    # Summed pairwise: the order within a longer AddN depends on thread timing.
-    pairwise = tf.AggregationMethod.EXPERIMENTAL_TREE
-    gradients = tf.compat.v1.gradients(objective, variables, aggregation_method=pairwise)
+    with replacing_outputs(in_fixed_order):
+        gradients = tf.compat.v1.gradients(objective, variables)
     pairs = zip(variables, gradients, strict=True)
     return [(v, _with_shape(each, v.shape)) for v, each in pairs if each is not None]
 

@@ -20,6 +20,8 @@ from newbob.models.tf1.scripts.imports import is_own, redirect_imports
 from newbob.models.tf1.scripts.old_numpy import restore_numpy
 from newbob.utils.devices import Loops
 from newbob.utils.errors import UserError
+from newbob.utils.graphs.sums import with_joined_products
+from newbob.utils.tf_internals import replacing_outputs
 
 _VERSION = "1.15.5"
 
@@ -34,10 +36,11 @@ def run_script(words: Sequence[str], settings: Sequence[str]) -> int:
     _turn_back_time()
     redirect_imports(home)
     try:
-        if as_module:
-            runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
-        else:
-            runpy.run_path(sys.argv[0], run_name="__main__")
+        with replacing_outputs(with_joined_products):
+            if as_module:
+                runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+            else:
+                runpy.run_path(sys.argv[0], run_name="__main__")
     except SyntaxError as error:
         if not is_own(error.filename or "<unknown>", home):
             raise

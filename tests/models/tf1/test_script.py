@@ -62,9 +62,21 @@ def inside_a_loop():
         tf.global_variables_initializer().run()
         seen["gap"] = float(np.abs(session.run(gap)).max())
 
+def python_loop():
+    x, cell = tf.random.stateless_normal([5, 2, 128], [0, 0]), tf.nn.rnn_cell.BasicRNNCell(128)
+    state = cell.zero_state(2, tf.float32)
+    for step in range(5):
+        state = cell(x[step], state)[1]
+    looped = tf.nn.dynamic_rnn(cell, x, dtype=tf.float32, time_major=True)[1]
+    ours, theirs = (tf.train.AdamOptimizer().compute_gradients(y)[0][0] for y in (state, looped))
+    rows = [op.inputs[0].shape[0].value for op in x.graph.get_operations() if op.type == "MatMul"]
+    with tf.Session() as session:
+        tf.global_variables_initializer().run()
+        seen["python_loop"] = [rows.count(10), float(np.abs(session.run(ours - theirs)).max())]
+
 def main(rest):
     seen["flags"] = [flags.FLAGS.output, rest[1:], flags.FLAGS.log_dir]
-    for part in (queues, monitored, inside_a_loop):
+    for part in (queues, monitored, inside_a_loop, python_loop):
         with tf.Graph().as_default():
             part()
     for name in {NETWORKS}:
@@ -131,6 +143,11 @@ def test_arguments_flags_signals_and_the_log_are_the_scripts(project):
     assert (output, rest[-2:], log_dir) == (5, ["--script", "--help"], "ours")
     assert seen["signals"] == [True, "Mapping"]
     assert "The script's own log." in err and "deprecated" not in err
+
+
+def test_a_cell_in_a_python_loop_gets_its_gradient_from_one_product(project):
+    products, error = project[1]["python_loop"]
+    assert products == 1 and error < 1e-4
 
 
 def test_the_project_gets_tensorflow_1_and_libraries_the_real_one(project):

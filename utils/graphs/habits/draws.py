@@ -4,7 +4,6 @@ The replacement is a function of the operation's own seeds, the batch's key and,
 iteration. With the key at 0, as for initial weights, it gives the original's first values.
 """
 
-import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from newbob.utils.graphs.habits.tracing import origin
+from newbob.utils.graphs.sums import in_fixed_order
 from newbob.utils.log import log
 from newbob.utils.tf_internals import is_loop_or_branch, iteration_of, replacing_outputs
 
@@ -88,10 +88,7 @@ class Draws:
             )
 
     def _replace(self, op: tf.Operation) -> tf.Tensor | None:
-        if op.type == "AddN" and len(op.inputs) > 2 and op.outputs[0].dtype.is_floating:
-            # AddN starts from whichever input it may overwrite, which depends on thread timing.
-            total = functools.reduce(tf.add, op.inputs)
-            total.set_shape(op.outputs[0].shape)
+        if (total := in_fixed_order(op)) is not None:
             return total
         if op.type not in self._may_draw:
             seeded = any(each.name == "seed2" for each in op.op_def.attr)
