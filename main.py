@@ -135,7 +135,7 @@ def _run_tf1_action(flags: argparse.Namespace) -> int:
     from newbob.utils.log import log, terminal_log
     from newbob.utils.runtime import configure_tensorflow, import_tensorflow
 
-    configure_tensorflow()
+    configure_tensorflow()  # not with oneDNN, whose faults are mended only in a Model's graphs
     import_tensorflow()
     with terminal_log(sys.stderr if flags.script else sys.stdout):
         try:

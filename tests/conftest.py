@@ -12,7 +12,7 @@ from newbob.utils.workers.team import Team
 
 # The tests expect the CPU's rounding, and no warning about an unused GPU.
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
-configure_tensorflow()
+configure_tensorflow(onednn=True)
 
 
 def pytest_itemcollected(item):

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from newbob.utils.errors import UserError, install_line
 from newbob.utils.log import log
+from newbob.utils.tf_internals import uses_onednn
 
 # The values of CUDA_VISIBLE_DEVICES by which people, and Slurm, hide every GPU.
 _HIDDEN = ("", "-1", "NoDevFiles")
@@ -26,7 +27,8 @@ def log_device(device: str | None) -> None:
     """Name the device, and warn the owner of a GPU that TensorFlow does not use."""
     name, physical = _choose(device)
     model = tf.config.experimental.get_device_details(physical).get("device_name")
-    log.info("Device: %s%s.", name, f" ({model})" if model else "")
+    onednn = "on" if uses_onednn() else "off"
+    log.info("Device: %s%s. oneDNN is %s.", name, f" ({model})" if model else "", onednn)
     if device or name != "CPU:0" or os.environ.get("CUDA_VISIBLE_DEVICES") in _HIDDEN:
         return
     if shutil.which("nvidia-smi"):  # it comes with the driver, also in containers and WSL

@@ -20,6 +20,9 @@ _ALLOCATOR = (
 #: Without this, the first session or eager operation makes a pool of threads for all sessions.
 #: TensorFlow reads it once, at that moment.
 OWN_POOLS = "TF_OVERRIDE_GLOBAL_THREADPOOL"
+#: TensorFlow reads this as it loads. Left alone, it turns oneDNN on for few processors.
+ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+USER_SET_ONEDNN = ONEDNN in os.environ
 # TensorFlow imports this in advance, and goes on without it if that fails.
 _KERAS_PRELOAD = "keras.src.optimizers"
 #: Copies all lines but absl's notices, which begin with I or W and a date, to standard error.
@@ -31,8 +34,13 @@ for line in sys.stdin.buffer:
 """
 
 
-def configure_tensorflow() -> None:
-    """Call this before TensorFlow loads. The user's own environment settings win."""
+def configure_tensorflow(onednn: bool | None = None) -> None:
+    """Call this before TensorFlow loads. The user's own environment settings win.
+
+    `onednn` turns it on or off for x86 processors; None leaves that to TensorFlow.
+    """
+    if onednn is not None and platform.machine() in ("x86_64", "AMD64"):
+        os.environ.setdefault(ONEDNN, str(int(onednn)))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # The eager context, which tf.data starts, makes the GPUs' allocators before any session can.

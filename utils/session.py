@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from newbob.utils.arrays import LARGE, Arrays, Lazy
 from newbob.utils.runtime import OWN_POOLS
-from newbob.utils.tf_internals import replace_input
+from newbob.utils.tf_internals import replace_input, uses_onednn
 
 _AS_BUILT = "newbob_run_as_built"
 #: More groups would save more memory, but a session takes time to prepare each.
@@ -28,6 +28,8 @@ def session_config(threads: int | None = None) -> tf.compat.v1.ConfigProto:
     # This pass merges sums into AddN, whose order of addition depends on thread timing.
     rewrites = config.graph_options.rewrite_options
     rewrites.arithmetic_optimization = rewrites.OFF
+    if uses_onednn():  # a ReLU that is fused into its layer turns NaN into 0
+        rewrites.remapping = rewrites.OFF
     return config
 
 

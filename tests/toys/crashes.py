@@ -12,7 +12,7 @@ import sys
 
 from newbob.utils.runtime import configure_tensorflow
 
-configure_tensorflow()
+configure_tensorflow(onednn=True)
 
 from newbob.main import main  # noqa: E402
 from newbob.utils.commands import launch  # noqa: E402, F401

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shutil
 
 import pytest
@@ -59,7 +60,9 @@ def test_the_device_is_named_and_an_unused_driver_warned_of(
 def test_the_warning_reaches_the_run_log_and_inference_names_its_device(machine, train, cli, toy):
     machine()
     folder, _ = train(max_epochs=1)
-    assert "Device: CPU:0.\nWarning: This machine has" in (folder.path / "train.log").read_text()
+    assert re.search(
+        "Device: CPU:0.*\nWarning: This machine", (folder.path / "train.log").read_text()
+    )
     example = toy.parents[2] / "examples/own_model.py"
     cli("--params", example, max_epochs=1)
     assert "Device: CPU:0." in cli("--infer", "--params", example).out

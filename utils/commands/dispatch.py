@@ -21,12 +21,22 @@ from newbob.utils.workers.sharing import take_own_gpu
 
 def dispatch(flags: argparse.Namespace) -> int:
     """Run the command, and return its exit status."""
-    configure_tensorflow()
+    configure_tensorflow(_wants_onednn(flags))
     follow_parent()
     take_own_gpu()
     # With `--infer -`, standard output carries the result.
     with terminal_log(sys.stderr if flags.infer == [Path("-")] else sys.stdout):
         return exit_status(lambda: _run(flags))
+
+
+def _wants_onednn(flags: argparse.Namespace) -> bool | None:
+    """A run keeps the choice that it began with."""
+    if flags.action == "sweep":
+        return None  # its runs would inherit the choice
+    if flags.action or flags.fresh:
+        return True
+    record = RunFolder.choose(flags.run_dir, flags.params).peek_at_record()
+    return record.get("onednn") if record else True
 
 
 @on_stop_signals(interrupt)

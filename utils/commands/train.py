@@ -32,6 +32,7 @@ from newbob.utils.runs.record import (
 from newbob.utils.runs.state import State
 from newbob.utils.schedule import Cause, Schedule, Stop
 from newbob.utils.signals import Interrupted, on_stop_signals
+from newbob.utils.tf_internals import uses_onednn
 from newbob.utils.training import same_run
 from newbob.utils.training.advice import warn_at_the_end
 from newbob.utils.training.borrowing import borrow, inherited_defaults
@@ -73,6 +74,9 @@ def train(experiment: Experiment, folder: RunFolder, team: Team, fresh: bool = F
             checked.record["former_defaults"] = former
         refuse_other_corpus(team, checked.corpus.fingerprint)
         ended = team.any(bool(checked.ended))[0]
+        if not ended:
+            onednn = team.gather(stored.get("onednn", uses_onednn()))[0]
+            team.together(lambda: same_run.refuse_other_kernels(onednn, folder.path))
         if not ended or same_run.has_own_code(params):
             scratch = folder.path if team.is_chief else None
             session = team.together(lambda: TrainingSession(params, checked.corpus, team, scratch))
@@ -93,7 +97,7 @@ def train(experiment: Experiment, folder: RunFolder, team: Team, fresh: bool = F
             stack.callback(recorder.close)
             note_workers(start.record, params, team.size)
             sizes = (each.shape.num_elements() for each in session.training.trainable)
-            start.record["trainable_weights"] = sum(sizes)
+            start.record |= {"trainable_weights": sum(sizes), "onednn": uses_onednn()}
             recorder.begin(start, experiment, checked.corpus)
             log_file.open(folder.path / "train.log")
             log.info("%s", session.training.variable_table())

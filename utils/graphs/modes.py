@@ -15,6 +15,7 @@ from newbob.utils.contract.source import Corpus, Source
 from newbob.utils.errors import UserError, did_you_mean
 from newbob.utils.graphs.building import ModelGraph
 from newbob.utils.graphs.carried import Carried
+from newbob.utils.graphs.empty_batches import allow_empty_batches
 from newbob.utils.graphs.habits import variables as naming
 from newbob.utils.graphs.habits.placeholders import unfed
 from newbob.utils.graphs.habits.tf_metrics import accumulators, split_metrics
@@ -120,6 +121,7 @@ class TrainingGraph(PipelineGraph):
                 if params.histograms and each.trainable
             ]
             self.pipeline.allow_feeding()
+            allow_empty_batches()
         self.graph.finalize()
 
     def initial_rates(self, stage: int) -> dict[str, float]:
@@ -249,6 +251,7 @@ class ValidationGraph(PipelineGraph):
                 for name, images in outputs.pictures.items()
             ]
             self.pipeline.allow_feeding()
+            allow_empty_batches()
         self.graph.finalize()
 
 
@@ -283,6 +286,9 @@ class InferenceGraph(ModelGraph):
             with self.extended():
                 self.predictions = tf.nest.map_structure(tf.identity, self.predictions)
                 forget_after_each_run(self.assignments, needed_by(self.predictions))
+        if not portable:
+            with self.extended():
+                allow_empty_batches()
 
     def load(self, session: tf.compat.v1.Session, weights: Mapping[str, np.ndarray]) -> None:
         super().load(session, weights)

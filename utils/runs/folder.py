@@ -93,7 +93,12 @@ class RunFolder:
 
     def has_record(self) -> bool:
         """Whether params.json, the first file that training writes, is ours and whole."""
-        return "settings_class" in _read_if_there(self.record_file)
+        return bool(self.peek_at_record())
+
+    def peek_at_record(self) -> dict[str, Any]:
+        """params.json as it is stored, without a check or an upgrade; empty if there is none."""
+        record = _read_if_there(self.record_file)
+        return record if "settings_class" in record else {}
 
     def has_begun(self) -> bool:
         """Whether training has written anything here."""

@@ -12,17 +12,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from newbob.utils import runtime
 from newbob.utils.contract.model import Facts
 from newbob.utils.contract.source import Corpus
 from newbob.utils.digests import digest
 from newbob.utils.errors import UserError
 from newbob.utils.inference import probe as probes
+from newbob.utils.log import log
 from newbob.utils.params import Params
 from newbob.utils.params.fields import declarations
 from newbob.utils.params.functions import edited_functions, function_digests
 from newbob.utils.params.stored import class_name, differences, is_shipped, list_differences, show
 from newbob.utils.params.unread import warn_of_unread
 from newbob.utils.runs.checkpoint import Checkpoint
+from newbob.utils.tf_internals import uses_onednn
 from newbob.utils.training.training_session import TrainingSession
 from newbob.utils.upgrade import is_read_differently
 from newbob.utils.version import VERSION
@@ -80,6 +83,19 @@ def refuse_other_data(
             "Choose settings that keep the values which it kept. If its values were wrong, train "
             f"into another --run-dir with --set init_from={folder}."
         )
+
+
+def refuse_other_kernels(onednn: bool, folder: Path) -> None:
+    """oneDNN rounds in its own way, so it must be as the run has it, unless the user decides."""
+    if onednn == uses_onednn():
+        return
+    was, now = ("on", "off") if onednn else ("off", "on")
+    problem = f"The run in {folder} has oneDNN {was}, but this process has it {now}."
+    if not runtime.USER_SET_ONEDNN:
+        raise UserError(f"{problem} Start Python with {runtime.ONEDNN}={int(onednn)}.")
+    log.warning(
+        "%s Since you have set %s, it goes on with other rounding.", problem, runtime.ONEDNN
+    )
 
 
 def refuse_other_variables(checkpoint: Checkpoint, session: TrainingSession, folder: Path) -> None:
