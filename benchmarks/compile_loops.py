@@ -98,7 +98,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = parser.parse_args(argv)
     if flags.steps < 1:
         parser.error("--steps must be at least 1")
-    configure_tensorflow()
+    configure_tensorflow(onednn=True)
     with terminal_log(sys.stdout):
         return exit_status(lambda: measure(flags.params, flags.set, flags.steps))
 

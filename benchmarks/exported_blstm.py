@@ -40,7 +40,7 @@ torch.onnx.export(Mask(), example, sys.argv[1], input_names=["x"], dynamic_axes=
 
 def export_ours(folder: Path) -> Path:
     """The file that --export onnx writes."""
-    configure_tensorflow()
+    configure_tensorflow(onednn=True)
     import tensorflow as tf
 
     from newbob import Model, Outputs, Params

@@ -221,7 +221,7 @@ def main() -> int:
     file, preset = MODELS[flags.model]
     settings = flags.set if flags.params else [*f"{LENGTH} {preset}".split(), *flags.set]
     command = [f"--params={flags.params or ROOT / file}", *(f"--set={each}" for each in settings)]
-    configure_tensorflow()
+    configure_tensorflow(onednn=True)
     import_tensorflow()
     import newbob.utils.commands.launch  # noqa: F401  (once, for all attempts)
 
@@ -269,7 +269,7 @@ def main() -> int:
 
 if __name__ == "__main__":
     if sys.argv[1:2] == [AS_WORKER]:
-        configure_tensorflow()
+        configure_tensorflow(onednn=True)
         import_tensorflow()
         _work(sys.argv[2:], local_rank() or 0)
     sys.exit(main())

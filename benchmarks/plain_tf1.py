@@ -81,7 +81,7 @@ def train_plainly(params: Any, folder: str) -> list[float]:
 
 def measure_here(side: str, settings: dict[str, Any]) -> dict[str, float]:
     """Train in this process. The first epoch's steps count only if there is no other epoch."""
-    configure_tensorflow()
+    configure_tensorflow(onednn=True)
     import_tensorflow()
     from benchmarks.networks_params import PARAMS
 

@@ -24,7 +24,7 @@ import numpy as np
 import newbob
 from newbob.utils.runtime import configure_tensorflow
 
-configure_tensorflow()
+configure_tensorflow(onednn=True)
 
 import tensorflow as tf  # noqa: E402
 

@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("--pairs", type=int, default=30, help="pairs of speech and noise")
     arguments = parser.parse_args()
-    configure_tensorflow()
+    configure_tensorflow(onednn=True)
     with tempfile.TemporaryDirectory() as scratch:
         compare(arguments.run, arguments.pairs, Path(scratch))
 

@@ -107,7 +107,7 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=5, help="take every nth pair")
     parser.add_argument("--minutes", type=float, default=60, help="the length of the stream")
     flags = parser.parse_args()
-    configure_tensorflow()
+    configure_tensorflow(onednn=True)
     from newbob.models.speech.inference.enhancer import Enhancer
 
     listed = list_pairs(flags.pairs / "clean", flags.pairs / "noisy")[:: flags.every]

@@ -32,7 +32,8 @@ SCENE_SECONDS = 45  # then the noise changes
 CLIP_SECONDS = (2, 6)
 REPEATS = 3
 LOADING = (
-    "from newbob.utils import runtime; runtime.configure_tensorflow(); runtime.import_tensorflow()"
+    "from newbob.utils import runtime; runtime.configure_tensorflow(onednn=True); "
+    "runtime.import_tensorflow()"
 )
 
 

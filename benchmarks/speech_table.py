@@ -151,7 +151,7 @@ def main() -> None:
     flags = parser.parse_args()
     if flags.jobs < 1:
         parser.error("--jobs must be at least 1")
-    configure_tensorflow()
+    configure_tensorflow(onednn=True)
 
     settings = equal_terms(flags.data, flags.test_examples)
     trials: dict[str, list[Any]] = {experiment: [] for experiment in flags.only}

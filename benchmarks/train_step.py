@@ -10,6 +10,7 @@ machine's load reaches them alike. The first run installs PyTorch into build/pyt
 import argparse
 import contextlib
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -17,8 +18,8 @@ import sys
 import venv
 from pathlib import Path
 
-from benchmarks.steps import CASES
-from newbob.utils.runtime import configure_tensorflow
+from benchmarks.steps import CASES, WITHOUT_ONEDNN
+from newbob.utils.runtime import ONEDNN, configure_tensorflow
 
 ROOT = Path(__file__).parent.parent
 PYTORCH_VERSION = "2.13.0"
@@ -47,6 +48,7 @@ class Contender:
         self._process = subprocess.Popen(
             [python, "-m", "benchmarks.steps.worker", case, name],
             cwd=ROOT,
+            env=os.environ | ({ONEDNN: "0"} if name == WITHOUT_ONEDNN else {}),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -106,7 +108,7 @@ def main() -> None:
         arguments.tf1_python = str(Path(found).absolute())
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"there is no folder {arguments.json.parent}")
-    configure_tensorflow()
+    configure_tensorflow(onednn=True)
 
     print("| case | implementation | step, s | range, s | ÷ newbob | compile, s | peak, MB |")
     print("|---|---|---|---|---|---|---|")
@@ -117,8 +119,8 @@ def main() -> None:
         for each in contenders:
             median = medians[each.name]
             print(
-                f"| {case} | {each.name} | {median:.3f} "
-                f"| {min(each.times):.3f}–{max(each.times):.3f} | {median / medians['newbob']:.2f} "
+                f"| {case} | {each.name} | {median:.3g} "
+                f"| {min(each.times):.3g}–{max(each.times):.3g} | {median / medians['newbob']:.2f} "
                 f"| {max(each.first_seconds - median, 0):.1f} | {each.peak_bytes / 1e6:.0f} |",
                 flush=True,
             )

@@ -14,6 +14,9 @@ _RECURRENT = {
     "pytorch": "recurrent_pytorch.pytorch",
     "keras": "recurrent_keras.keras_layers",
 }
+_FEEDFORWARD = {"newbob": "feedforward.newbob", "pytorch": "feedforward_pytorch.pytorch"}
+_PTB = {"newbob": "ptb.newbob", "tensorflow_1.15": "ptb.tensorflow"}
+EXPERIMENTS = {"speech": "exp1", "navigation": "navigation.demo", "air_quality": "air_quality.demo"}
 CASES = {
     "bgru_4x48": {
         "newbob": "recurrent.newbob",
@@ -33,4 +36,14 @@ CASES = {
     "lstm_4x200": {**_RECURRENT, "limit": "recurrent.limit"},
     "urban_change": {"newbob": "urban_change.newbob", "keras": "urban_change_keras.keras_layers"},
     "telescope": {"newbob": "telescope.newbob", "keras": "telescope_keras.keras_layers"},
+    "convolutions": _FEEDFORWARD,
+    "mobilenet": _FEEDFORWARD,
+    "transformer": _FEEDFORWARD,
+    "ptb_small": _PTB,
+    "ptb_medium": _PTB,
+    "dilated": {"newbob": "feedforward.newbob"},
+    **{name: {"newbob": "experiments.newbob"} for name in EXPERIMENTS},
 }
+#: Every case also runs as newbob does, but with oneDNN off.
+WITHOUT_ONEDNN = "without_onednn"
+CASES = {case: {**each, WITHOUT_ONEDNN: each["newbob"]} for case, each in CASES.items()}

@@ -23,7 +23,7 @@ def pytorch(case: str) -> Step:
         y, _ = body(x)
         return x * torch.sigmoid(head(y)) if net.bidirectional else head(y[-1])
 
-    return _step([body, head], predict, target)
+    return adam_step([body, head], lambda: torch.nn.functional.mse_loss(predict(), target))
 
 
 def dual_path(case: str) -> Step:
@@ -39,17 +39,15 @@ def dual_path(case: str) -> Step:
             y = torch.add(*layer(y)[0].chunk(2, -1))
         return y
 
-    return _step(layers, predict, target)
+    return adam_step(layers, lambda: torch.nn.functional.mse_loss(predict(), target))
 
 
-def _step(
-    layers: list[torch.nn.Module], predict: Callable[[], torch.Tensor], target: torch.Tensor
-) -> Step:
+def adam_step(layers: list[torch.nn.Module], compute_loss: Callable[[], torch.Tensor]) -> Step:
     optimizer = torch.optim.Adam(torch.nn.ModuleList(layers).parameters(), 1e-3, fused=True)
 
     def step() -> float:
         optimizer.zero_grad()
-        loss = torch.nn.functional.mse_loss(predict(), target)
+        loss = compute_loss()
         loss.backward()
         optimizer.step()
         return loss.item()
