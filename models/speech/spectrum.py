@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from newbob.models.speech import fourier
+
 
 class Spectrum(NamedTuple):
     """Complex values [B, T, F] of audio in ±1, as two real tensors: ONNX has no complex type."""
@@ -82,7 +84,7 @@ class Stft:
     hop_size: int
     #: Continue a clip past its ends with its mirror image, or else with zeros.
     reflect: bool = True
-    #: Multiply by a DFT basis, which converts to ONNX, instead of running an FFT.
+    #: Use matrix products, which convert to ONNX, in place of TensorFlow's FFT.
     portable: bool = False
 
     @property
@@ -108,11 +110,10 @@ class Stft:
     def analyze(self, audio: tf.Tensor) -> Spectrum:
         """Transform every whole frame of `audio`, without padding."""
         frames = tf.signal.frame(audio, self.fft_size, self.hop_size)
-        window = np.hanning(self.fft_size)
+        frames *= np.hanning(self.fft_size).astype(np.float32)
         if self.portable:
-            cosines, sines = self._basis()
-            return Spectrum(*(_product(frames, window[:, None] * b) for b in (cosines, -sines)))
-        values = tf.signal.rfft(frames * window.astype(np.float32), [self.fft_size])
+            return Spectrum(*fourier.rfft(frames, self.fft_size))
+        values = tf.signal.rfft(frames, [self.fft_size])
         return Spectrum(tf.math.real(values), tf.math.imag(values))
 
     def synthesize(self, spectrum: Spectrum) -> tf.Tensor:
@@ -121,20 +122,10 @@ class Stft:
         offsets = np.arange(self.fft_size) % self.hop_size
         window = window / np.bincount(offsets, window**2)[offsets]
         if self.portable:
-            cosines, sines = self._basis()
-            # A complex bin also stands for its mirror image among the negative frequencies.
-            scale = np.where(sines.any(axis=0), 2, 1)[:, None] * window / self.fft_size
-            frames = _product(spectrum.real, cosines.T * scale)
-            frames -= _product(spectrum.imag, sines.T * scale)
+            frames = fourier.irfft(*spectrum, self.fft_size)
         else:
             frames = tf.signal.irfft(tf.complex(*spectrum), [self.fft_size])
-            frames *= window.astype(np.float32)
-        return tf.signal.overlap_and_add(frames, self.hop_size)
-
-    def _basis(self) -> tuple[np.ndarray, np.ndarray]:
-        """Cosines and sines [fft_size, F], rounded so that the sines of real bins are exactly 0."""
-        turns = np.outer(np.arange(self.fft_size), np.fft.rfftfreq(self.fft_size))
-        return np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns).round(9)
+        return tf.signal.overlap_and_add(frames * window.astype(np.float32), self.hop_size)
 
     def _extended(self, audio: tf.Tensor, length: tf.Tensor | None) -> tf.Tensor:
         """`audio` with the samples that its first and last frames need."""
@@ -161,10 +152,6 @@ def _mirrored(positions: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     period = tf.maximum(2 * (size - 1), 1)
     positions = tf.abs(positions) % period
     return tf.minimum(positions, period - positions)
-
-
-def _product(x: tf.Tensor, matrix: np.ndarray) -> tf.Tensor:
-    return tf.matmul(x, matrix.astype(np.float32))
 
 
 def griffin_lim(
