@@ -1,9 +1,8 @@
 """Store a finished run in this folder, as a model that ships.
 
-    python pretrained/pack.py runs/speech/denoiser_finish denoiser
+    python pretrained/pack.py runs/speech/denoiser denoiser
 
-The second argument names the model. The paths of the machine that trained it are left out, and
-normalize_input is turned on: the shipped weights work with it, though they were trained without.
+The second argument names the model. The paths of the machine that trained it are left out.
 """
 
 import sys
@@ -19,8 +18,7 @@ def pack(run: Path, name: str) -> None:
     trained = open_trained(run)
     kind = type(trained.params)
     paths = {key: defaults(kind)[key] for key, each in declarations(kind).items() if each.path}
-    settings = trained.record["settings"] | paths | {"normalize_input": True}
-    record = {**trained.record, "settings": settings, "params_file": "", "former_defaults": {}}
+    record = {**trained.record, "settings": trained.record["settings"] | paths, "params_file": ""}
     write_h5(FOLDER / f"{name}.h5", record, trained.weights)
 
 

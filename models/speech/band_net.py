@@ -18,7 +18,7 @@ from newbob.models.speech.features import network_input
 from newbob.models.speech.memory import Memory
 from newbob.models.speech.parts import settings_that_look_ahead
 from newbob.models.speech.settings import SpeechSettings
-from newbob.models.speech.spectrum import Spectrum
+from newbob.models.speech.spectrum import Spectrum, zero_padding
 
 tf1 = tf.compat.v1
 
@@ -29,6 +29,7 @@ NEIGHBOURS = ((-1, 0), (1, 0), (0, -1), (0, 1))
 CAUSAL_NEIGHBOURS = ((-1, 0), (-2, 0), (0, -1), (0, 1))
 #: The channels of each band that a full-band layer reads and writes.
 FULL_BAND_CHANNELS = 16
+_A_FRAME_AROUND = ((0, 0), (1, 1), (0, 0))
 
 
 class BandNet(SpeechModel):
@@ -71,20 +72,27 @@ class BandNet(SpeechModel):
         levels = network_input(noisy.magnitude(), frames, params, memory=memory)
         if memory:  # each band's first layer is then a convolution over two frames
             levels = tf.concat([levels, memory.with_past(levels, 1, "levels")[:, :-1]], -1)
+        elif params.band_encoder_size:  # or over three
+            beside = tf.pad(zero_padding(levels[:, :, -params.bins :], frames), _A_FRAME_AROUND)
+            levels = tf.concat([levels, beside[:, :-2], beside[:, 2:]], -1)
         levels = tf.split(levels, levels.shape[-1] // params.bins, -1)
         edges = (0, quarter, 2 * quarter, 4 * quarter)  # the Nyquist bin is left out
         groups = [[each[:, :, edges[i] : edges[i + 1]] for each in levels] for i in range(3)]
         groups[0] += _phase_differences(taps)
 
-        bands = [
-            dense(_to_bands(group, count), params.rnn_size, f"split{index}")
-            for index, (group, count) in enumerate(zip(groups, BANDS, strict=True))
-        ]
+        bands = list(map(_to_bands, groups, BANDS))
+
+        def embedded(units: int, name: str) -> tf.Tensor:  # [B, T, K, units]
+            return tf.concat([dense(each, units, f"{name}{i}") for i, each in enumerate(bands)], 2)
+
         shape = [sum(BANDS), params.rnn_size]
         identity = tf1.get_variable(
             "bands", shape, initializer=tf1.random_normal_initializer(0, 0.1)
         )
-        x = tf.concat(bands, 2) + identity
+        x = embedded(params.rnn_size, "split") + identity
+        if params.band_encoder_size:
+            encoded = tf.nn.relu(embedded(params.band_encoder_size, "encoder/in"))
+            x += dense(encoded, params.rnn_size, "encoder/out")
         for block in range(params.rnn_layers):
             if params.full_band_size and block == params.rnn_layers - 1:
                 x += _full_band(x, params.full_band_size)
@@ -94,7 +102,11 @@ class BandNet(SpeechModel):
             )
             x += tf.transpose(along_time, [0, 2, 1, 3])
 
-        hidden = tf.split(dense(x, 2 * params.rnn_size, "merge", activation=tf.nn.relu), BANDS, 2)
+        merged = dense(x, 2 * params.rnn_size, "merge", activation=tf.nn.relu)
+        if params.band_encoder_size:  # the detail within a band then need not pass every layer
+            small = tf1.random_normal_initializer(0, 0.03)
+            merged *= 1 + dense(encoded, merged.shape[-1], "encoder/gate", kernel_initializer=small)
+        hidden = tf.split(merged, BANDS, 2)
         logits = [_to_bins(hidden[i], edges[i + 1] - edges[i], f"gain{i}")[0] for i in range(3)]
         gain = tf.sigmoid(tf.concat([*logits, logits[-1][:, :, -1:]], -1))
         return Estimate(_filtered(noisy, taps, hidden[0]).scaled(gain), mask=gain)

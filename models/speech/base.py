@@ -31,7 +31,7 @@ from newbob.models.speech.losses import Clips, Comparison
 from newbob.models.speech.memory import Memory
 from newbob.models.speech.original import from_wfb_se
 from newbob.models.speech.scores import validation_scorer
-from newbob.models.speech.settings import SpeechSettings
+from newbob.models.speech.settings import RUMBLE_HZ, SpeechSettings
 from newbob.models.speech.sketch import macs_per_second
 from newbob.models.speech.spectrum import Spectrum, Stft, griffin_lim, zero_padding
 from newbob.models.speech.streaming import refuse_unequal_stream, streaming_form
@@ -178,12 +178,19 @@ class SpeechModel(Model[SpeechSettings]):
             iterations = self.params.griffin_lim_iterations
             audio = griffin_lim(self.stft, estimate.magnitude(), noisy, iterations, samples, length)
         else:
-            audio = self.stft.inverse(self._with_phase(estimate, noisy), samples)
+            audio = self.stft.inverse(self._output(estimate, noisy), samples)
         return zero_padding(audio, length)
 
-    def _with_phase(self, estimate: Estimate, noisy: Spectrum) -> Spectrum:
-        mixed = self.params.phase == "MIXED"
-        return noisy.with_magnitude(estimate.magnitude()) if mixed else estimate.spectrum
+    def _output(self, estimate: Estimate, noisy: Spectrum) -> Spectrum:
+        """The spectrum of the output, with its phase, and a share of the rumble put back."""
+        params = self.params
+        mixed = params.phase == "MIXED"
+        output = noisy.with_magnitude(estimate.magnitude()) if mixed else estimate.spectrum
+        if params.rumble_limit_db is None:
+            return output
+        is_rumble = np.fft.rfftfreq(params.fft_size, 1 / params.sample_rate) < RUMBLE_HZ
+        share = np.float32(is_rumble * 10 ** (-params.rumble_limit_db / 20))
+        return Spectrum(*(y + share * (x - y) for x, y in zip(noisy, output, strict=True)))
 
     @classmethod
     def load_data(cls, params: SpeechSettings, cache: Path) -> Corpus:

@@ -119,6 +119,11 @@ class SpeechLossParams(BinErrors, LogScale, Signal, Params):
     complex_share: float = setting(
         0.0, "The share that compares complex values.", minimum=0, maximum=1, when=_COMPRESSED
     )
+    consistent_spectrum: bool = setting(
+        False,
+        "COMPRESSED_MSE and the envelope see the spectrum of the output audio, not the estimate.",
+        when=_COMPRESSED | none_of("envelope_weight", 0),
+    )
     magnitude_weight: float = setting(1.0, "Weight of the main loss's first term.", minimum=0)
     mel_weight: float = setting(1.0, "Weight of the second term.", minimum=0, when=_WITH_MEL)
     si_sdr_weight: float = setting(0.0, "Adds negative SI-SDR in dB, times this.", minimum=0)
@@ -137,6 +142,9 @@ class SpeechLossParams(BinErrors, LogScale, Signal, Params):
     )
     perceptual_weight: float = setting(0.0, "Adds a likeness of PESQ, times this.", minimum=0)
     stoi_weight: float = setting(0.0, "Adds 1 minus a likeness of STOI, times this.", minimum=0)
+    envelope_weight: float = setting(
+        0.0, "Adds the distance between the spectra's shapes, in pauses too, times this.", minimum=0
+    )
     phase_loss: PhaseLossName | None = setting(None, "Adds a loss on the estimated phase.")
     phase_weight: float = setting(1.0, "Weight of phase_loss.", minimum=0, when=_PHASE)
     phase_power: float = setting(2.0, "Exponent of phase_loss.", above=0, maximum=10, when=_PHASE)
@@ -157,6 +165,7 @@ class SpeechLossParams(BinErrors, LogScale, Signal, Params):
             self.si_sdr_weight,
             self.perceptual_weight,
             self.stoi_weight,
+            self.envelope_weight,
         )
         if not (any(weights) or has_mel_term or has_phase_term):
             raise UserError("Every term of the loss has weight 0. Raise magnitude_weight.")

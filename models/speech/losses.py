@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from newbob.data.speech.stft import FULL_SCALE
 from newbob.models.speech.bin_errors import bin_error, safe_power
+from newbob.models.speech.envelope import envelope_distance
 from newbob.models.speech.estimate import Estimate
 from newbob.models.speech.features import LogBias, floored, to_feature
 from newbob.models.speech.intelligibility import intelligibility
@@ -52,6 +53,10 @@ class Comparison:
             loss += params.perceptual_weight * disturbance(self._audio, *reference)
         if params.stoi_weight:
             loss += params.stoi_weight * (1 - intelligibility(self._audio, *reference))
+        if params.envelope_weight:
+            powers = self._spectrum.power(), self.clips.clean.power()
+            distances = envelope_distance(*powers, params.sample_rate)
+            loss += params.envelope_weight * self._time_mean(distances)
         return loss
 
     def named(self, name: str, label_type: str) -> tf.Tensor:
@@ -83,6 +88,12 @@ class Comparison:
     @functools.cached_property
     def _audio(self) -> tf.Tensor:
         return self.stft.inverse(self.estimate.spectrum, tf.shape(self.clips.clean_audio)[1])
+
+    @functools.cached_property
+    def _spectrum(self) -> Spectrum:
+        if self.params.consistent_spectrum:
+            return self.stft.forward(self._audio, self.clips.length)
+        return self.estimate.spectrum
 
     @property
     def _log_bias(self) -> LogBias:
@@ -120,7 +131,7 @@ class Comparison:
             return magnitude, spectrum.scaled(magnitude * tf.math.rsqrt(power))
 
         clean_magnitude, clean = compress(self.clips.clean)
-        magnitude, estimate = compress(self.estimate.spectrum)
+        magnitude, estimate = compress(self._spectrum)
         error = tf.square(magnitude - clean_magnitude)
         if not share:
             return error

@@ -9,6 +9,8 @@ from newbob.models.speech.inference.settings import SpeechInferenceParams
 from newbob.models.speech.loss_settings import DUAL, SpeechLossParams
 from newbob.utils.params import MAX_RATE
 
+RUMBLE_HZ = 80
+
 _LOSSES_OF_TRAIN_TYPE = {"BOTH": (), "MASKNET": ("mask",), "LOGBIASNET": ("log_bias",)}
 _RECURRENT = none_of("network", "TRANSFORMER")
 _BANDS = one_of("model", "BandNet")
@@ -59,6 +61,13 @@ class Layers(Settings):
     dropout: float = setting(0.2, "Share of activations dropped in training.", minimum=0, below=1)
     full_band_size: int = setting(
         0, "Units of a layer over all bands; 0 for none.", minimum=0, maximum=8192, when=_BANDS
+    )
+    band_encoder_size: int = setting(
+        0,
+        "Units of a layer within each band, which also gates the output; 0 for none.",
+        minimum=0,
+        maximum=8192,
+        when=_BANDS,
     )
 
     @property
@@ -145,6 +154,12 @@ class Audio(Settings):
         minimum=1,
         maximum=10000,
         when=one_of("phase", "GRIFFIN_LIM"),
+    )
+    rumble_limit_db: float | None = setting(
+        None,
+        f"Sound below {RUMBLE_HZ} Hz is turned down by at most this much; None for no limit.",
+        minimum=0,
+        when=none_of("phase", "GRIFFIN_LIM"),
     )
     validation_scores: tuple[Literal["si_sdr", "pesq", "stoi"], ...] = setting(
         (), "Scores of the validation audio, logged each epoch."

@@ -20,6 +20,7 @@ PARAMS = SpeechParams(
     rnn_layers=1,
     rnn_size=4,
     full_band_size=6,
+    band_encoder_size=5,
     input_type="lognorm",
     input_mean="both",
     loss="COMPRESSED_MSE",

@@ -74,6 +74,20 @@ def compressed(exponent, share):
     return np.mean((1 - share) * (estimate - clean) ** 2 + share * np.abs(difference) ** 2)
 
 
+def of_the_audio():
+    """The magnitudes that the masked spectrum has after a trip through audio."""
+    return np.abs(stft(istft(MASK * stft(NOISY, 256, 128), 256, 128, SAMPLES), 256, 128))
+
+
+def itakura(magnitude):
+    """Each bin from 90 Hz takes the mean power of its band."""
+    hertz = np.arange(3, 128) * 4000 / 128
+    band = np.where(hertz < 250, -1, hertz // 500)
+    smooth = (band[:, None] == band) / (band[:, None] == band).sum(0)
+    ratio = ((Y[:, 3:128] / 32767) ** 2 @ smooth) / (magnitude[:, 3:128] ** 2 @ smooth)
+    return np.mean(np.log(ratio.mean(1)) - np.log(ratio).mean(1))
+
+
 def expected_losses():
     """{name: (settings, value)}, for a real mask on mag and the label PSM."""
     y, estimate = Y / M * COSINE, MASK * X / M
@@ -124,6 +138,18 @@ def expected_losses():
         "COMPRESSED_MSE complex": (
             {"compression_exponent": 0.5, "complex_share": 0.3},
             compressed(0.5, 0.3),
+        ),
+        "COMPRESSED_MSE of the audio": (
+            {"consistent_spectrum": True},
+            np.mean((of_the_audio() ** 0.3 - (Y / 32767) ** 0.3) ** 2),
+        ),
+        "COMPRESSED_MSE with the envelope": (
+            {"envelope_weight": 2},
+            compressed(0.3, 0) + 2 * itakura(MASK * X / 32767),
+        ),
+        "SPEC_MSE replaced by the envelope of the audio": (
+            {"magnitude_weight": 0, "envelope_weight": 1, "consistent_spectrum": True},
+            itakura(of_the_audio()),
         ),
         "SI_SDR": ({}, negative_si_sdr()),
         "SPEC_MSE with SI-SDR": ({"si_sdr_weight": 0.1}, mse + 0.1 * negative_si_sdr()),

@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +11,13 @@ import pytest
 import soundfile
 
 import newbob
-from newbob.params.speech import denoiser_finish, denoiser_live
+from newbob.params.speech import denoiser, denoiser_live
 from newbob.utils.inference.pretrained import FOLDER, pretrained_names
 from newbob.utils.inference.trained import open_trained
 from newbob.utils.params.stored import differences, to_json
-from newbob.utils.params.unread import unread
 from newbob.utils.runs.h5_model import read_h5
 
-EXPERIMENTS = {"denoiser": denoiser_finish.PARAMS, "denoiser_live": denoiser_live.PARAMS}
+EXPERIMENTS = {"denoiser": denoiser.PARAMS, "denoiser_live": denoiser_live.PARAMS}
 EACH = pytest.mark.parametrize("name", EXPERIMENTS)
 HISS = np.random.default_rng(0).normal(0, 0.03, 32000).astype(np.float32)
 
@@ -38,14 +36,7 @@ def test_a_model_is_small_and_comes_from_its_params_file(name):
     assert pretrained_names() == list(EXPERIMENTS)
     file = FOLDER / f"{name}.h5"
     assert file.stat().st_size <= 3e6
-    as_trained = replace(EXPERIMENTS[name], silence_share=0, jump_share=0, distortion_share=0)
-    differing = differences(to_json(open_trained(file).params), as_trained).keys()
-    # These have had other values since, which give the same training here.
-    assert differing - set(unread(as_trained)) <= {
-        "min_epochs",
-        "split_by_source",
-        "optimizer_epsilon",
-    }
+    assert not differences(to_json(open_trained(file).params), EXPERIMENTS[name])
     assert '"/' not in json.dumps(read_h5(file)[0]), "a path of the machine that trained it"
 
 
@@ -112,7 +103,8 @@ def test_the_live_model_works_in_a_pipe_as_in_python(root, tmp_path):
 def test_a_model_starts_a_run_and_exports(cli):
     small = {"demo_speakers": 8, "validation_examples": 2, "batch_size": 1, "clip_seconds": 0.5}
     small |= {"steps_per_epoch": 1, "max_epochs": 1, "learning_rate": 1e-9}
-    cli("--params", "params/speech/denoiser.py", "--run-dir", "run", init_from="denoiser", **small)
+    finish = "params/speech/denoiser_finish.py"
+    cli("--params", finish, "--run-dir", "run", init_from="denoiser", **small)
     cli("--export", "h5", "--model", "denoiser", "--output", "out")
     shipped = read_h5(FOLDER / "denoiser.h5")[1]
     for other in (Path("run"), *Path("out").glob("*.h5")):
