@@ -28,8 +28,6 @@ def session_config(threads: int | None = None) -> tf.compat.v1.ConfigProto:
     # This pass merges sums into AddN, whose order of addition depends on thread timing.
     rewrites = config.graph_options.rewrite_options
     rewrites.arithmetic_optimization = rewrites.OFF
-    if uses_onednn():  # a ReLU that is fused into its layer turns NaN into 0
-        rewrites.remapping = rewrites.OFF
     return config
 
 
@@ -46,6 +44,8 @@ def open_session(
         # These passes take half of the wait for a first step, and save a CPU nothing.
         rewrites.layout_optimizer, rewrites.memory_optimization = rewrites.OFF, rewrites.NO_MEM_OPT
         rewrites.meta_optimizer_iterations = rewrites.ONE
+        if uses_onednn():  # its ReLU turns NaN into 0 once this pass has fused it into a layer
+            rewrites.remapping = rewrites.OFF
     return tf.compat.v1.Session(graph=graph, config=config)
 
 

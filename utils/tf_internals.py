@@ -139,9 +139,16 @@ def _replaces_output(replacing: Any) -> bool:
 def replacing_outputs(replace: Callable[[tf.Operation], tf.Tensor | None]) -> Iterator[None]:
     """Show `replace` each new operation. A tensor that it returns stands for the only output."""
 
-    def callback(kind: str, inputs: Any, attributes: Any, outputs: Any, **where: Any) -> Any:
-        tensor = replace(outputs[0].op) if where["graph"] is not None and outputs else None
-        return None if tensor is None else [tensor]
+    def callback(
+        kind: str,
+        inputs: Any,
+        attributes: Any,
+        outputs: Any,
+        op_name: Any = None,
+        graph: Any = None,
+    ) -> Any:
+        tensor = replace(outputs[0].op) if graph is not None and outputs else None
+        return outputs if tensor is None else [tensor]  # a further callback is given this
 
     op_callbacks.add_op_callback(callback)
     try:

@@ -33,9 +33,10 @@ class Detector(Model):
     def build(self, batch):
         found = tf.boolean_mask(batch["x"], ~(batch["x"][:, 0, 0, 0] < 0))
         maps = tf.nn.conv2d(found, tf1.get_variable("kernel", [3, 3, 2, 8]), 2, "SAME")
+        plain = tf.nn.conv2d(found, tf.ones([3, 3, 2, 8]), 2, "SAME")
         maps = tf.nn.relu(tf.nn.bias_add(maps, tf1.get_variable("bias", [8])))
         loss = tf.reduce_sum(tf.nn.max_pool2d(maps, 2, 2, "SAME"))
-        return Outputs({"size": Loss(loss)}, predictions={"maps": maps})
+        return Outputs({"size": Loss(loss)}, predictions={"maps": maps, "plain": plain})
 
 
 PARAMS = Params(model=Detector, batch_size=2, batch_order="in_order", max_epochs=1)
@@ -44,7 +45,8 @@ PARAMS = Params(model=Detector, batch_size=2, batch_order="in_order", max_epochs
 def test_a_batch_without_rows_trains_and_keeps_its_shape(tmp_path):
     result = newbob.train(PARAMS, tmp_path / "run")
     assert (result.history[1]["steps"], result.history[1]["skipped_steps"]) == (2, 0)
-    assert result.model.predict(x=-np.ones([1, 6, 6, 2]))["maps"].shape == (0, 3, 3, 8)
+    predicted = result.model.predict(x=-np.ones([1, 6, 6, 2]))
+    assert predicted["maps"].shape == predicted["plain"].shape == (0, 3, 3, 8)
 
 
 def test_a_relu_does_not_hide_weights_that_are_not_a_number():

@@ -29,3 +29,12 @@ def test_another_operation_is_not_taken_for_the_counter_of_a_loop():
 
     with pytest.raises(UserError, match="does not work"):
         tf_internals.checked_by(tf_internals._finds_counter)(second)(None)
+
+
+def test_a_replacement_leaves_eager_code_and_a_second_replacement_working():
+    with tf_internals.replacing_outputs(lambda op: None):
+        assert tf.add(1, 2) == 3
+        with tf.Graph().as_default():
+            other = tf.constant(2)
+            with tf_internals.replacing_outputs(lambda op: other if op.type == "Neg" else None):
+                assert -tf.constant(1) is other

@@ -14,7 +14,11 @@ _LAYERS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "MaxPool", "MaxPool3D")
 
 def allow_empty_batches() -> None:
     """Call this once the default graph is complete, so that no random draw gets another seed."""
-    for op in tf.compat.v1.get_default_graph().get_operations() if uses_onednn() else ():
+    operations = tf.compat.v1.get_default_graph().get_operations()
+    # Nothing can be added to a finished loop or branch of TensorFlow 1's.
+    if not uses_onednn() or any(op.type == "Switch" for op in operations):
+        return
+    for op in operations:
         if op.type in _LAYERS:
             _reshape(op.outputs[0], op.outputs[0].consumers())
         elif op.type == "Conv2DBackpropFilter":
@@ -24,8 +28,9 @@ def allow_empty_batches() -> None:
 def _reshape(x: tf.Tensor, readers: list[tf.Operation]) -> None:
     if not x.shape.rank or x.shape[0]:
         return
-    shape = tf.shape(x)
-    reshaped = tf.reshape(x, [size or shape[axis] for axis, size in enumerate(x.shape.as_list())])
+    with tf.device(x.device):
+        shape = tf.shape(x)
+        reshaped = tf.reshape(x, [size or shape[axis] for axis, size in enumerate(x.shape)])
     for reader in readers:
         for index in [index for index, each in enumerate(reader.inputs) if each is x]:
             replace_input(reader, index, reshaped)

@@ -282,12 +282,12 @@ class InferenceGraph(ModelGraph):
                 del self.variables[name]
         #: As in spectral normalisation. They do not last, so each call starts from the weights.
         self.assignments = assignments_in(self.needed)
-        if self.assignments:
-            with self.extended():
-                self.predictions = tf.nest.map_structure(tf.identity, self.predictions)
+        with self.extended():
+            # Both of these rewire an operation's readers, so each prediction needs one.
+            self.predictions = tf.nest.map_structure(tf.identity, self.predictions)
+            if self.assignments:
                 forget_after_each_run(self.assignments, needed_by(self.predictions))
-        if not portable:
-            with self.extended():
+            if not portable:
                 allow_empty_batches()
 
     def load(self, session: tf.compat.v1.Session, weights: Mapping[str, np.ndarray]) -> None:

@@ -7,12 +7,14 @@ import functools
 
 import tensorflow as tf
 
+from newbob.utils.graphs.habits.tracing import upstream
 from newbob.utils.tf_internals import is_nested_or_eager, stop_waiting
 
 #: So many products become one. More would gain little, and keep more operands in memory.
 _JOINED = 32
-#: With a narrower matrix, joining the operands can cost more than it saves.
-_MIN_WIDTH = 128
+#: These never give the memory of an input as their result.
+_COMPUTING = ("MatMul", "Conv2D", "GatherV2", "AddV2", "BiasAdd", "Mul", "Tanh", "Sigmoid", "Relu")
+_COMPUTING += ("TanhGrad", "SigmoidGrad", "ReluGrad", "Shape")
 
 
 def in_fixed_order(op: tf.Operation) -> tf.Tensor | None:
@@ -40,11 +42,12 @@ def _joined_terms(op: tf.Operation) -> list[tf.Tensor]:
 
     Their sum is one product of all the rows of `a` with all those of `b`.
     """
-    thin = [each for each in op.inputs if _is_joinable(_gated(each), op.device)]
+    thin, others = [], []
+    for term in op.inputs:
+        (thin if _is_joinable(_gated(term), op.device) else others).append(term)
     if len(thin) <= 2 or is_nested_or_eager():
         return list(op.inputs)
-    joined = [_join(thin[start : start + _JOINED]) for start in range(0, len(thin), _JOINED)]
-    return joined + [each for each in op.inputs if not _is_joinable(_gated(each), op.device)]
+    return [_join(thin[start : start + _JOINED]) for start in range(0, len(thin), _JOINED)] + others
 
 
 def _gated(term: tf.Tensor) -> tf.Operation:
@@ -54,10 +57,22 @@ def _gated(term: tf.Tensor) -> tf.Operation:
 
 
 def _is_joinable(op: tf.Operation, device: str) -> bool:
-    if op.type != "MatMul" or not op.get_attr("transpose_a") or op.get_attr("transpose_b"):
+    # A product of the user's own may be fed, or asked for its gradient.
+    if op.type != "MatMul" or "_grad/" not in op.name or op.device != device or op.control_inputs:
         return False
-    is_wide = all((size or 0) >= _MIN_WIDTH for size in op.outputs[0].shape.as_list())
-    return is_wide and op.device == device and not op.control_inputs
+    if not op.get_attr("transpose_a") or op.get_attr("transpose_b"):
+        return False
+    sizes = [each.shape.num_elements() for each in (*op.inputs, *op.outputs)]
+    is_thin = None not in sizes and sizes[0] + sizes[1] <= sizes[2]
+    return is_thin and not any(map(_may_change, op.inputs))
+
+
+def _may_change(operand: tf.Tensor) -> bool:
+    """Whether it may share the memory of an old-style variable, which an update overwrites."""
+    needed = upstream(
+        operand, lambda op: [] if op.type in _COMPUTING else [t.op for t in op.inputs]
+    )
+    return any(op.type == "VariableV2" for op in needed)
 
 
 def _join(terms: list[tf.Tensor]) -> tf.Tensor:

@@ -43,7 +43,7 @@ def test_a_step_takes_one_product_for_many(trial, own_step, steps, products):
         update = tf1.train.GradientDescentOptimizer(0.1).minimize(loss) if own_step else None
         return Outputs({"loss": Loss(loss)}, train_op=update)
 
-    run = trial(build)
+    run = trial(build, drop_remainder=True)
     graph = run.session.training
     assert len(products_of_gradients(graph.outputs.train_op or graph.steps[0].finite)) == products
     run.epoch()
@@ -52,21 +52,31 @@ def test_a_step_takes_one_product_for_many(trial, own_step, steps, products):
     np.testing.assert_allclose((before - run.weights()["matrix"]) / 0.1, expected, atol=1e-3)
 
 
-def test_the_update_still_waits_until_the_matrix_has_been_read():
+def test_no_update_overtakes_a_product_that_reads_its_old_style_variable():
     with tf.Graph().as_default() as graph, replacing_outputs(in_fixed_order):
-        first, matrix = (tf1.get_variable(n, [WIDTH, WIDTH], use_resource=False) for n in "ab")
-        pairs = tf1.train.AdamOptimizer().compute_gradients(loss_of(first, matrix, 3))
-    backward = {op for op in graph.get_operations() if op.type == "MatMul"}
-    backward = {op for op in backward if op.get_attr("transpose_b")}
-    assert len(backward) == 3 and backward <= needed_by(pairs[1][0])
+        first = tf1.get_variable("first", [2 * WIDTH], use_resource=False)
+        matrix = tf1.get_variable("matrix", [WIDTH, WIDTH], use_resource=False)
+        loss = loss_of(rows := tf.reshape(first, [2, WIDTH]), matrix, 4)
+        (of_first, _), (of_matrix, _) = tf1.train.AdamOptimizer().compute_gradients(loss)
+    products = [op for op in graph.get_operations() if op.type == "MatMul"]
+    backward = {op for op in products if op.get_attr("transpose_b")}
+    assert len(backward) == 4 and backward <= needed_by(of_matrix)
+    assert len(products_of_gradients(of_matrix)) == 2
+    assert {op for op in needed_by(of_matrix) if rows.op in [t.op for t in op.inputs]} <= needed_by(
+        of_first
+    )
 
 
-@pytest.mark.parametrize(("width", "devices"), [(8, 1), (WIDTH, 3)])
-def test_narrow_products_and_those_of_other_devices_stay_apart(width, devices):
+@pytest.mark.parametrize(("rows", "products"), [(2, 1), (WIDTH, 3), (None, 3)])
+def test_only_products_that_are_known_to_be_thin_are_joined(rows, products):
     with tf.Graph().as_default(), replacing_outputs(in_fixed_order):
-        x, terms = tf.ones([2, width]), []
-        for index in range(3):
-            with tf.device(f"/cpu:{index % devices}"):
-                terms.append(tf.matmul(x, x, transpose_a=True))
-        with tf.device("/cpu:0"):
-            assert len(products_of_gradients(tf.add_n(terms))) == 3
+        matrix = tf.ones([WIDTH, WIDTH])
+        loss = loss_of(tf1.placeholder(tf.float32, [rows, WIDTH]), matrix, 3)
+        assert len(products_of_gradients(tf.gradients(loss, matrix))) == products
+
+
+def test_the_products_of_a_users_own_sum_keep_their_gradients():
+    with tf.Graph().as_default(), replacing_outputs(in_fixed_order):
+        x = tf.ones([2, WIDTH])
+        grams = [tf.matmul(x, x, transpose_a=True) for _ in range(3)]
+        assert None not in tf.gradients(tf.add_n(grams), grams)

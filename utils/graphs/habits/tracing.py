@@ -30,12 +30,12 @@ class BuildError(UserError):
 
 def needed_by(roots: Any) -> set[tf.Operation]:
     """The operations that run when `roots`, any nest of tensors and operations, are fetched."""
-    return _upstream(roots, _waits_for)
+    return upstream(roots, _waits_for)
 
 
 def sources_of(roots: Any) -> set[tf.Operation]:
     """The operations whose values, and not just their shapes or their effects, enter `roots`."""
-    return _upstream(roots, lambda op: [] if op.type in _SHAPES else [t.op for t in op.inputs])
+    return upstream(roots, lambda op: [] if op.type in _SHAPES else [t.op for t in op.inputs])
 
 
 def in_order(needed: set[tf.Operation]) -> list[tf.Operation]:
@@ -84,7 +84,8 @@ def explained(error: Exception) -> Exception:
     return BuildError("{}, line {}: {}".format(*lines[0], text.strip()[:800]))
 
 
-def _upstream(roots: Any, before: Callable[[tf.Operation], Any]) -> set[tf.Operation]:
+def upstream(roots: Any, before: Callable[[tf.Operation], Any]) -> set[tf.Operation]:
+    """The operations of `roots`, and all to which `before` leads from them."""
     flat = tf.nest.flatten(roots, expand_composites=True)
     waiting = [getattr(each, "op", each) for each in flat]
     waiting, found = [each for each in waiting if isinstance(each, tf.Operation)], set()
