@@ -80,18 +80,18 @@ class BandNet(SpeechModel):
         groups = [[each[:, :, edges[i] : edges[i + 1]] for each in levels] for i in range(3)]
         groups[0] += _phase_differences(taps)
 
-        bands = list(map(_to_bands, groups, BANDS))
+        def embedded(units: int, name: str) -> list[tf.Tensor]:  # each [B, T, bands, units]
+            bands = map(_to_bands, groups, BANDS)
+            return [dense(each, units, f"{name}{index}") for index, each in enumerate(bands)]
 
-        def embedded(units: int, name: str) -> tf.Tensor:  # [B, T, K, units]
-            return tf.concat([dense(each, units, f"{name}{i}") for i, each in enumerate(bands)], 2)
-
+        split = embedded(params.rnn_size, "split")
         shape = [sum(BANDS), params.rnn_size]
         identity = tf1.get_variable(
             "bands", shape, initializer=tf1.random_normal_initializer(0, 0.1)
         )
-        x = embedded(params.rnn_size, "split") + identity
+        x = tf.concat(split, 2) + identity
         if params.band_encoder_size:
-            encoded = tf.nn.relu(embedded(params.band_encoder_size, "encoder/in"))
+            encoded = tf.nn.relu(tf.concat(embedded(params.band_encoder_size, "encoder/in"), 2))
             x += dense(encoded, params.rnn_size, "encoder/out")
         for block in range(params.rnn_layers):
             if params.full_band_size and block == params.rnn_layers - 1:

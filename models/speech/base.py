@@ -178,10 +178,10 @@ class SpeechModel(Model[SpeechSettings]):
             iterations = self.params.griffin_lim_iterations
             audio = griffin_lim(self.stft, estimate.magnitude(), noisy, iterations, samples, length)
         else:
-            audio = self.stft.inverse(self._output(estimate, noisy), samples)
+            audio = self.stft.inverse(self._output_spectrum(estimate, noisy), samples)
         return zero_padding(audio, length)
 
-    def _output(self, estimate: Estimate, noisy: Spectrum) -> Spectrum:
+    def _output_spectrum(self, estimate: Estimate, noisy: Spectrum) -> Spectrum:
         """The spectrum of the output, with its phase, and a share of the rumble put back."""
         params = self.params
         mixed = params.phase == "MIXED"

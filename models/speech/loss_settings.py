@@ -121,7 +121,7 @@ class SpeechLossParams(BinErrors, LogScale, Signal, Params):
     )
     consistent_spectrum: bool = setting(
         False,
-        "COMPRESSED_MSE and the envelope see the spectrum of the output audio, not the estimate.",
+        "COMPRESSED_MSE and the envelope see the estimate after it is turned into audio and back.",
         when=_COMPRESSED | none_of("envelope_weight", 0),
     )
     magnitude_weight: float = setting(1.0, "Weight of the main loss's first term.", minimum=0)

@@ -54,8 +54,8 @@ class Comparison:
         if params.stoi_weight:
             loss += params.stoi_weight * (1 - intelligibility(self._audio, *reference))
         if params.envelope_weight:
-            powers = self._spectrum.power(), self.clips.clean.power()
-            distances = envelope_distance(*powers, params.sample_rate)
+            estimate, clean = (each.power() for each in self._spectra)
+            distances = envelope_distance(estimate, clean, params.sample_rate)
             loss += params.envelope_weight * self._time_mean(distances)
         return loss
 
@@ -90,10 +90,12 @@ class Comparison:
         return self.stft.inverse(self.estimate.spectrum, tf.shape(self.clips.clean_audio)[1])
 
     @functools.cached_property
-    def _spectrum(self) -> Spectrum:
-        if self.params.consistent_spectrum:
-            return self.stft.forward(self._audio, self.clips.length)
-        return self.estimate.spectrum
+    def _spectra(self) -> list[Spectrum]:
+        """The estimate's and the target's."""
+        clips = self.clips
+        if not self.params.consistent_spectrum:
+            return [self.estimate.spectrum, clips.clean]
+        return [self.stft.forward(each, clips.length) for each in (self._audio, clips.clean_audio)]
 
     @property
     def _log_bias(self) -> LogBias:
@@ -130,8 +132,8 @@ class Comparison:
             magnitude = tf.exp(tf.math.log(power) * (exponent / 2))  # faster than tf.pow
             return magnitude, spectrum.scaled(magnitude * tf.math.rsqrt(power))
 
-        clean_magnitude, clean = compress(self.clips.clean)
-        magnitude, estimate = compress(self._spectrum)
+        clean_magnitude, clean = compress(self._spectra[1])
+        magnitude, estimate = compress(self._spectra[0])
         error = tf.square(magnitude - clean_magnitude)
         if not share:
             return error

@@ -157,7 +157,7 @@ class Audio(Settings):
     )
     rumble_limit_db: float | None = setting(
         None,
-        f"Sound below {RUMBLE_HZ} Hz is turned down by at most this much; None for no limit.",
+        f"Bins below {RUMBLE_HZ} Hz are turned down by at most this much; None for no limit.",
         minimum=0,
         when=none_of("phase", "GRIFFIN_LIM"),
     )

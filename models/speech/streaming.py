@@ -55,7 +55,7 @@ class Streaming:
             answered = memory.held_back = Spectrum(*(part[:, :-ahead] for part in noisy))
             noisy = Spectrum(*(part[:, ahead:] for part in noisy))
         unfinished = tf.pad(memory.recall("output", [clips, stft.overlap]), [[0, 0], [0, samples]])
-        spectrum = self._output(self.estimate(noisy, None, None), answered)
+        spectrum = self._output_spectrum(self.estimate(noisy, None, None), answered)
         output = stft.synthesize(spectrum) + unfinished
         memory.keep("output", output[:, samples:])
 

@@ -1,7 +1,9 @@
 """A few more minutes of training, which adapt the shipped model `denoiser` to your own data.
 
     newbob --params params/speech/denoiser_finish.py --set data=path/to/data \
-        --set init_from=denoiser
+        --set init_from=denoiser --set reverb_share=None
+
+The last setting spares you a folder of room impulse responses.
 """
 
 from dataclasses import replace

@@ -73,6 +73,26 @@ def test_padding_changes_nothing_silence_is_finite_and_onnx_agrees(tmp_path):
     np.testing.assert_allclose(exported, alone[1], atol=1e-4)
 
 
+@pytest.mark.parametrize("encoder", [0, 5])
+def test_each_weight_counts_and_padding_does_not(encoder):
+    params = replace(PARAMS, band_encoder_size=encoder, normalize_input=False)
+    parts = np.random.default_rng(0).normal(size=(2, 1, 4, params.bins)).astype(np.float32)
+    with tf.Graph().as_default() as graph, open_session(graph) as session:
+        noisy = Spectrum(
+            *(tf.compat.v1.placeholder(tf.float32, [1, None, params.bins]) for _ in parts)
+        )
+        mask = BandNet(params, {}, Mode.VALIDATION).estimate(noisy, tf.constant([4]), None).mask
+        variables = tf.compat.v1.trainable_variables()
+        used = [each for each in variables if not each.op.name.startswith("taps")]
+        gradients = tf.gradients(mask, used)
+        session.run(tf.compat.v1.global_variables_initializer())
+        alone, gradients = session.run([mask, gradients], {noisy: tuple(parts)})
+        padded = session.run(mask, {noisy: tuple(np.pad(parts, [(0, 0), (0, 0), (0, 2), (0, 0)]))})
+    assert any("encoder/gate" in each.op.name for each in used) == bool(encoder)
+    assert all(each.any() for each in gradients)
+    np.testing.assert_allclose(padded[:, :4], alone, atol=1e-6)
+
+
 def test_the_full_band_layer_matches_numpy():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(2, 3, 24, 4)).astype(np.float32)
