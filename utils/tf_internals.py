@@ -148,7 +148,7 @@ def replacing_outputs(replace: Callable[[tf.Operation], tf.Tensor | None]) -> It
         graph: Any = None,
     ) -> Any:
         tensor = replace(outputs[0].op) if graph is not None and outputs else None
-        return outputs if tensor is None else [tensor]  # a further callback is given this
+        return list(outputs) if tensor is None else [tensor]  # a further callback gets this
 
     op_callbacks.add_op_callback(callback)
     try:

@@ -25,7 +25,7 @@ def irfft(real: tf.Tensor, imag: tf.Tensor, size: int) -> tf.Tensor:
     first, second = _matrices(size)
     p, two_q, two_b = second.shape
     # A complex bin also stands for its mirror image among the negative frequencies.
-    scale = np.float32(np.r_[1, [2] * (size // 2 - 1), 1] / size)
+    scale = np.array([1, *[2] * (size // 2 - 1), 1], np.float32) / size
     unused = [[0, 0], [0, 0], [0, two_b * p // 2 - len(scale)]]
     x = tf.concat([tf.pad(part * scale, unused) for part in (real, imag)], -1)
     x = tf.matmul(tf.transpose(tf.reshape(x, [-1, two_b, p]), [2, 0, 1]), second.swapaxes(1, 2))

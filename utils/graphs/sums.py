@@ -13,8 +13,8 @@ from newbob.utils.tf_internals import is_nested_or_eager, stop_waiting
 #: So many products become one. More would gain little, and keep more operands in memory.
 _JOINED = 32
 #: These never give the memory of an input as their result.
-_COMPUTING = ("MatMul", "Conv2D", "GatherV2", "AddV2", "BiasAdd", "Mul", "Tanh", "Sigmoid", "Relu")
-_COMPUTING += ("TanhGrad", "SigmoidGrad", "ReluGrad", "Shape")
+_COMPUTING = {"MatMul", "Conv2D", "GatherV2", "AddV2", "BiasAdd", "Mul", "Tanh", "Sigmoid", "Relu"}
+_COMPUTING |= {"TanhGrad", "SigmoidGrad", "ReluGrad", "Shape"}
 
 
 def in_fixed_order(op: tf.Operation) -> tf.Tensor | None:
@@ -42,7 +42,8 @@ def _joined_terms(op: tf.Operation) -> list[tf.Tensor]:
 
     Their sum is one product of all the rows of `a` with all those of `b`.
     """
-    thin, others = [], []
+    thin: list[tf.Tensor] = []
+    others: list[tf.Tensor] = []
     for term in op.inputs:
         (thin if _is_joinable(_gated(term), op.device) else others).append(term)
     if len(thin) <= 2 or is_nested_or_eager():
