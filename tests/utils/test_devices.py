@@ -53,7 +53,7 @@ def test_the_device_is_named_and_an_unused_driver_warned_of(
 ):
     machine(**has)
     log_device(device)
-    assert caplog.messages[0] == f"Device: {name}."
+    assert caplog.messages[0].startswith(f"Device: {name}. oneDNN is ")
     assert ("[cuda]" in caplog.text) == warns
 
 

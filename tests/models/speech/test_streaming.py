@@ -53,7 +53,8 @@ def test_the_rumble_limit_puts_back_a_share_of_the_lowest_frequencies_alone(run,
 
     free, limited = amplitudes(None), amplitudes(6.02)
     assert np.abs(free - 0.3).min() > 0.02
-    np.testing.assert_allclose(limited, [(free[0] + 0.3) / 2, free[1]], atol=0.003)
+    shares = (limited - free) / (0.3 - free)
+    np.testing.assert_allclose(shares, [0.5, 0], atol=0.03)  # the window spreads a tone a little
 
 
 def test_training_logs_the_latency(run):
