@@ -182,15 +182,15 @@ class SpeechModel(Model[SpeechSettings]):
         return zero_padding(audio, length)
 
     def _output_spectrum(self, estimate: Estimate, noisy: Spectrum) -> Spectrum:
-        """The spectrum of the output, with its phase, and a share of the rumble put back."""
+        """The spectrum of the output, with its phase and its rumble as the settings ask."""
         params = self.params
         mixed = params.phase == "MIXED"
         output = noisy.with_magnitude(estimate.magnitude()) if mixed else estimate.spectrum
-        if params.rumble_limit_db is None:
+        if params.rumble_cut_db is None:
             return output
         is_rumble = np.fft.rfftfreq(params.fft_size, 1 / params.sample_rate) < RUMBLE_HZ
-        share = np.float32(is_rumble * 10 ** (-params.rumble_limit_db / 20))
-        return Spectrum(*(y + share * (x - y) for x, y in zip(noisy, output, strict=True)))
+        kept, gain = np.array([~is_rumble, is_rumble * 10 ** (-params.rumble_cut_db / 20)], "f")
+        return Spectrum(*(y * kept + x * gain for x, y in zip(noisy, output, strict=True)))
 
     @classmethod
     def load_data(cls, params: SpeechSettings, cache: Path) -> Corpus:

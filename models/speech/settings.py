@@ -9,7 +9,7 @@ from newbob.models.speech.inference.settings import SpeechInferenceParams
 from newbob.models.speech.loss_settings import DUAL, SpeechLossParams
 from newbob.utils.params import MAX_RATE
 
-RUMBLE_HZ = 80
+RUMBLE_HZ = 60
 
 _LOSSES_OF_TRAIN_TYPE = {"BOTH": (), "MASKNET": ("mask",), "LOGBIASNET": ("log_bias",)}
 _RECURRENT = none_of("network", "TRANSFORMER")
@@ -155,9 +155,9 @@ class Audio(Settings):
         maximum=10000,
         when=one_of("phase", "GRIFFIN_LIM"),
     )
-    rumble_limit_db: float | None = setting(
+    rumble_cut_db: float | None = setting(
         None,
-        f"Bins below {RUMBLE_HZ} Hz are turned down by at most this much; None for no limit.",
+        f"Bins below {RUMBLE_HZ} Hz are turned down by just this much; None for no cut.",
         minimum=0,
         when=none_of("phase", "GRIFFIN_LIM"),
     )

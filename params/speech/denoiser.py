@@ -47,5 +47,5 @@ PARAMS = replace(
     examples_per_epoch=3600,
     max_epochs=28,
     max_minutes=None,
-    rumble_limit_db=30,  # a little of it keeps pauses from sounding hollow
+    rumble_cut_db=30,  # the network would remove all of it, or at times none
 )

@@ -19,7 +19,7 @@ from newbob.models.speech import BandNet, SpeechParams
 PARAMS = SpeechParams(
     model=BandNet, network="UNIGRU", rnn_layers=1, rnn_size=4, fft_size={FFT}, hop_size={HOP},
     input_type="lognorm", input_mean="running", demo_speakers=4, clip_seconds=0.1,
-    band_encoder_size=3, rumble_limit_db=10,
+    band_encoder_size=3, rumble_cut_db=10,
     batch_size=2, examples_per_epoch=4, validation_examples=0, max_epochs=1, learning_rate=0.2,
 )
 """
@@ -42,19 +42,18 @@ def offline(run):
     return result["enhanced"][0]
 
 
-def test_the_rumble_limit_puts_back_a_share_of_the_lowest_frequencies_alone(run, cli):
+def test_the_rumble_cut_sets_the_gain_of_the_lowest_frequencies_alone(run, cli):
     time = np.arange(8000) / 8000
     tones = np.sin(2 * np.pi * np.outer([15, 1000], time))
     soundfile.write("tones.wav", 0.3 * tones.sum(0), 8000, "FLOAT")
 
-    def amplitudes(limit):
-        cli("--infer", "tones.wav", "--run-dir", run, "--output", limit, rumble_limit_db=limit)
-        return tones @ soundfile.read(f"{limit}/tones.wav")[0] / 4000
+    def amplitudes(cut):
+        cli("--infer", "tones.wav", "--run-dir", run, "--output", cut, rumble_cut_db=cut)
+        return tones @ soundfile.read(f"{cut}/tones.wav")[0] / 4000
 
-    free, limited = amplitudes(None), amplitudes(6.02)
-    assert np.abs(free - 0.3).min() > 0.02
-    shares = (limited - free) / (0.3 - free)
-    np.testing.assert_allclose(shares, [0.5, 0], atol=0.03)  # the window spreads a tone a little
+    free, cut = amplitudes(None), amplitudes(6.02)
+    assert np.abs(free - 0.15).min() > 0.1
+    np.testing.assert_allclose(cut, [0.15, free[1]], atol=0.04)  # the window spreads a tone
 
 
 def test_training_logs_the_latency(run):
