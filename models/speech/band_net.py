@@ -70,10 +70,16 @@ class BandNet(SpeechModel):
         memory = self.memory if params.forward_only else None
         taps = _taps(noisy, quarter, memory)
         levels = network_input(noisy.magnitude(), frames, params, memory=memory)
+        # A recording's silence can be far longer than any in training, and the state would drift.
+        skips = params.normalize_input and frames is None and not memory
+        order, places, frames = _silence_last(levels) if skips else (None, None, frames)
         if memory:  # each band's first layer is then a convolution over two frames
             levels = tf.concat([levels, memory.with_past(levels, 1, "levels")[:, :-1]], -1)
         elif params.band_encoder_size:  # or over three
-            beside = tf.pad(zero_padding(levels[:, :, -params.bins :], frames), _A_FRAME_AROUND)
+            beside = tf.pad(
+                zero_padding(levels[:, :, -params.bins :], None if skips else frames),
+                _A_FRAME_AROUND,
+            )
             levels = tf.concat([levels, beside[:, :-2], beside[:, 2:]], -1)
         levels = tf.split(levels, levels.shape[-1] // params.bins, -1)
         edges = (0, quarter, 2 * quarter, 4 * quarter)  # the Nyquist bin is left out
@@ -93,6 +99,7 @@ class BandNet(SpeechModel):
         if params.band_encoder_size:
             encoded = tf.nn.relu(tf.concat(embedded(params.band_encoder_size, "encoder/in"), 2))
             x += dense(encoded, params.rnn_size, "encoder/out")
+        x = tf.gather(x, order, batch_dims=1) if skips else x
         for block in range(params.rnn_layers):
             if params.full_band_size and block == params.rnn_layers - 1:
                 x += _full_band(x, params.full_band_size)
@@ -101,6 +108,7 @@ class BandNet(SpeechModel):
                 tf.transpose(x, [0, 2, 1, 3]), frames, seeds, f"block{block}/time", memory
             )
             x += tf.transpose(along_time, [0, 2, 1, 3])
+        x = tf.gather(x, places, batch_dims=1) if skips else x
 
         merged = dense(x, 2 * params.rnn_size, "merge", activation=tf.nn.relu)
         if params.band_encoder_size:  # the detail within a band then need not pass every layer
@@ -140,6 +148,15 @@ class BandNet(SpeechModel):
         y = tf.reshape(dense(outputs, params.rnn_size, f"{name}/output"), shape)
         y.set_shape(x.shape)
         return dropout(y, params.dropout, seeds, name)
+
+
+def _silence_last(features: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """The order [B, T] that puts frames of zeros last, its inverse, and how many precede them."""
+    sounds = tf.sign(tf.reduce_max(tf.abs(features), -1))
+    count = tf.reduce_sum(sounds, 1, keepdims=True)
+    places = sounds * tf.cumsum(sounds, 1) + (1 - sounds) * (count + tf.cumsum(1 - sounds, 1)) - 1
+    order = tf.math.top_k(-places, tf.shape(places)[1]).indices
+    return order, tf.cast(places, tf.int32), tf.cast(count[:, 0], tf.int32)
 
 
 def _full_band(x: tf.Tensor, units: int) -> tf.Tensor:

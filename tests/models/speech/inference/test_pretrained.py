@@ -80,6 +80,17 @@ def test_neither_silence_nor_a_low_level_switches_a_model_off(name):
     assert decibels(50 * quiet) == pytest.approx(decibels(loud), abs=4)
 
 
+def test_the_length_of_a_mute_does_not_matter():
+    def around_a_mute(hops):
+        noisy = np.concatenate([HISS, np.zeros(256 * hops, np.float32), HISS[::-1]])
+        enhanced = model.predict(noisy=noisy[None])["enhanced"][0]
+        return np.concatenate([enhanced[: len(HISS)], enhanced[-len(HISS) :]])
+
+    with newbob.load("denoiser") as model:
+        short, long = around_a_mute(100), around_a_mute(400)
+    np.testing.assert_allclose(long, short, atol=1e-3 * np.abs(short).max())
+
+
 def test_the_cards_links_lead_to_files_that_are_installed():
     links = re.findall(r"\]\(([^)#]+)", (FOLDER / "README.md").read_text("utf-8"))
     assert links and all(each.endswith(".py") and (FOLDER / each).is_file() for each in links)
