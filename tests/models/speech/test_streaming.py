@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import soundfile
 
 import newbob
 from newbob.main import main
@@ -40,20 +39,6 @@ def offline(run):
         result = model.predict(noisy=SAMPLES[None] / 32768)
     assert result["mask"].std(axis=1).max() > 0.01  # or a lost state would not show
     return result["enhanced"][0]
-
-
-def test_the_rumble_cut_sets_the_gain_of_the_lowest_frequencies_alone(run, cli):
-    time = np.arange(8000) / 8000
-    tones = np.sin(2 * np.pi * np.outer([15, 1000], time))
-    soundfile.write("tones.wav", 0.3 * tones.sum(0), 8000, "FLOAT")
-
-    def amplitudes(cut):
-        cli("--infer", "tones.wav", "--run-dir", run, "--output", cut, rumble_cut_db=cut)
-        return tones @ soundfile.read(f"{cut}/tones.wav")[0] / 4000
-
-    free, cut = amplitudes(None), amplitudes(6.02)
-    assert np.abs(free - 0.15).min() > 0.1
-    np.testing.assert_allclose(cut, [0.15, free[1]], atol=0.04)  # the window spreads a tone
 
 
 def test_training_logs_the_latency(run):

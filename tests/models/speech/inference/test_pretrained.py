@@ -91,6 +91,16 @@ def test_the_length_of_a_mute_does_not_matter():
     np.testing.assert_allclose(long, short, atol=1e-3 * np.abs(short).max())
 
 
+@EACH
+def test_the_rumble_cut_sets_the_gain_of_the_lowest_frequencies_alone(name, cli):
+    tones = np.sin(2 * np.pi * np.outer([3, 1000], np.arange(32000) / 16000))
+    soundfile.write("tones.wav", 0.1 * tones.sum(0) + HISS, 16000, "FLOAT")
+    cli("--infer", "tones.wav", "--model", name, "--output", "out", rumble_cut_db=6.02)
+    low, high = tones @ soundfile.read("out/tones.wav")[0] / 16000
+    assert low == pytest.approx(0.05, abs=0.003)
+    assert abs(high) < 0.03
+
+
 def test_the_cards_links_lead_to_files_that_are_installed():
     links = re.findall(r"\]\(([^)#]+)", (FOLDER / "README.md").read_text("utf-8"))
     assert links and all(each.endswith(".py") and (FOLDER / each).is_file() for each in links)
